@@ -1,0 +1,1 @@
+"""Testbeds: the embedded engine in virtual time, and switch processes in wall time."""

@@ -1,0 +1,36 @@
+"""Options and output that the commands share."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+out = Console(highlight=False, soft_wrap=True)
+err = Console(stderr=True, highlight=False, soft_wrap=True)
+
+ScenarioFile = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A scenario, or a topology in any supported format.")
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+ForceFlag = Annotated[bool, typer.Option("--force", help="Overwrite what exists.")]
+SeedOption = Annotated[int | None, typer.Option(min=0, help="Replaces the scenario's seed.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Replace a scenario value, as in routing.mode=ecmp."
+    ),
+]
+
+
+def print_json(value: Any) -> None:
+    """Write the one JSON object of a `--json` command."""
+    print(json.dumps(value))
+
+
+def note(text: str) -> None:
+    """Tell the user of an assumption or a warning, on standard error."""
+    err.print(f"note: {text}", style="yellow", markup=False)

@@ -1,0 +1,1 @@
+"""P4Runtime: loading, diffs, transactions and counters."""

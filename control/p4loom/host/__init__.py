@@ -1,0 +1,1 @@
+"""Host protocols. They do no I/O and have no clock of their own."""

@@ -1,0 +1,96 @@
+"""What a run reports. `Result` is stored as result.json, so its format has a version."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+
+class FlowResult(BaseModel):
+    """One transfer. `finish_us` is None when it never finished, and `failure` then says why."""
+
+    src: str
+    dst: str
+    bytes: int
+    start_us: float = 0
+    finish_us: float | None
+    failure: str | None = None
+
+
+class PacketCounts(BaseModel):
+    """Hosts count `sent` (data, repeats included) and `retransmitted`; the fabric, the rest."""
+
+    sent: int = 0
+    retransmitted: int = 0
+    trimmed: int = 0
+    dropped: int = 0
+
+
+class Outcome(BaseModel):
+    """The part of a result that the workload knows."""
+
+    completed: bool
+    verified: bool
+    completion_us: float | None
+    flows: list[FlowResult] = []
+    packets: PacketCounts = PacketCounts()
+    figures: dict[str, float] = {}
+    """Single numbers, with the unit ending the name. Summaries and sweeps show them all."""
+    details: dict[str, Any] = {}
+    """Structured findings by section, such as `moe` and `optical`."""
+    notes: list[str] = []
+    """Assumptions and warnings that a reader of the figures needs."""
+
+
+class LinkResult(BaseModel):
+    """One cable. Pairs are (a to b, b to a); bytes include each frame's overhead on the wire."""
+
+    a: str
+    a_port: int
+    b: str
+    b_port: int
+    gbps: float
+    plane: int
+    sent_bytes: tuple[int, int]
+    trimmed: tuple[int, int] = (0, 0)
+
+
+class PlaneResult(BaseModel):
+    """One plane: what hosts sent into it, its share of all that, and its trims."""
+
+    plane: int
+    sent_bytes: int
+    share: float
+    trimmed: int
+
+
+class Timeline(BaseModel):
+    """Samples taken during the run. Every list is as long as `time_us`."""
+
+    time_us: list[float] = []
+    delivered_bytes: list[list[int]] = []
+    """For each plane, the bytes that its switches have sent to hosts so far."""
+    deepest_queue_bytes: list[int] = []
+    series: dict[str, list[float]] = {}
+    """The workload's own gauges, such as `evs_good` and `trim_nacks`."""
+
+
+class Result(Outcome):
+    """All that a run measured, with enough to repeat it."""
+
+    version: Literal[1] = 1
+    p4loom: str
+    backend: str
+    seed: int
+    stretch: float = 1
+    """How many times slower than nominal the run was. Times in a result are nominal."""
+    program: str
+    program_sha256: str
+    scenario: dict[str, Any]
+    hosts: list[str] = []
+    links: list[LinkResult] = []
+    planes: list[PlaneResult] = []
+    drops: dict[str, int] = {}
+    """Dropped packets by reason. `fault` counts those lost to the scenario's faults."""
+    timeline: Timeline = Timeline()

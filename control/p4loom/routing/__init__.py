@@ -1,0 +1,1 @@
+"""Addresses, paths, entropy values and weights: the plan that a routing policy compiles to."""

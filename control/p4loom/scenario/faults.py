@@ -1,0 +1,73 @@
+"""The `faults` section: what breaks, and when."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from p4loom.scenario.base import Name, Section
+
+
+class _Timed(Section):
+    at_us: float = Field(0, ge=0, description="When it starts.")
+    until_us: float | None = Field(None, description="When it ends. Default never.")
+
+    @model_validator(mode="after")
+    def _ends_after_start(self) -> Self:
+        if self.until_us is not None and self.until_us <= self.at_us:
+            raise ValueError(f"until_us ({self.until_us:g}) is not after at_us ({self.at_us:g})")
+        return self
+
+
+class LinkFault(_Timed):
+    """Strikes every cable between two nodes."""
+
+    link: tuple[Name, Name] = Field(description="The two nodes.")
+
+
+class LinkDown(LinkFault):
+    """The link loses its carrier."""
+
+    kind: Literal["link_down"]
+
+
+class LinkFlap(LinkFault):
+    """The link goes down and comes back, again and again."""
+
+    kind: Literal["flap"]
+    period_us: float = Field(20, ge=0.1, description="One cycle: down for half, then up for half.")
+
+
+class LinkErrors(LinkFault):
+    """Random frames are lost (`loss`) or have one bit flipped (`corruption`)."""
+
+    kind: Literal["loss", "corruption"]
+    rate: float = Field(ge=0, le=1, description="The fraction of frames, in each direction.")
+
+
+class SwitchFault(_Timed):
+    """`blackhole` drops all with the links up. `switch_down` takes the links down too."""
+
+    kind: Literal["blackhole", "switch_down"]
+    switch: Name = Field(description="The switch.")
+
+
+class Reboot(_Timed):
+    """The switch goes down, loses its state, and is loaded again at `until_us` (default +50)."""
+
+    kind: Literal["reboot"]
+    switch: Name = Field(description="The switch.")
+
+
+class PortDown(_Timed):
+    """One port of a host's NIC loses its carrier."""
+
+    kind: Literal["port_down"]
+    host: Name = Field(description="The host.")
+    port: int = Field(ge=0, description="The port. Generated fabrics put plane 0 on port 1.")
+
+
+Fault = Annotated[
+    LinkDown | LinkFlap | LinkErrors | SwitchFault | Reboot | PortDown, Field(discriminator="kind")
+]

@@ -1,0 +1,91 @@
+"""From a file or a mapping to a `Scenario`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from p4loom.errors import InputError
+from p4loom.files import read_bytes, read_json, read_text
+from p4loom.scenario.schema import Scenario
+from p4loom.scenario.source import Source, parse_yaml
+
+ScenarioLike = Scenario | Mapping[str, Any] | Path | str
+
+
+def load(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Scenario:
+    """Read a scenario, the scenario of a result.json, or a topology file with default settings.
+
+    `overrides` replaces values by dotted key, as in `{"routing.mode": "ecmp"}`.
+    """
+    if isinstance(scenario, Scenario):
+        if not overrides:
+            return scenario
+        source, data = scenario._source, scenario.model_dump(mode="json", exclude_unset=True)
+    elif isinstance(scenario, Mapping):
+        source, data = Source(), dict(scenario)
+    else:
+        source, data = _read(Path(scenario))
+    for dotted, value in (overrides or {}).items():
+        data = _replaced(data, dotted.split("."), value, dotted)
+    loaded = source.validate(Scenario, _with_default_workload(data))
+    loaded._source = source
+    return loaded
+
+
+def parse_overrides(settings: Iterable[str] | None) -> dict[str, Any]:
+    """`KEY=VALUE` words, whose values are YAML, as overrides for `load`."""
+    overrides = {}
+    for setting in settings or ():
+        key, equals, value = setting.partition("=")
+        if not (key and equals):
+            raise InputError("expected KEY=VALUE, as in routing.mode=ecmp", f"--set {setting}")
+        overrides[key.strip()] = parse_yaml(value, f"--set {setting}")
+    return overrides
+
+
+def _read(file: Path) -> tuple[Source, Any]:
+    as_topology = Source(file), {"topology": {"kind": "file", "path": file.name}}
+    if file.suffix.lower() in (".yaml", ".yml"):
+        source = Source.read(file)
+        data = source.data()
+    elif file.suffix.lower() == ".json":
+        data = read_json(file)
+        if isinstance(data, dict) and "program_sha256" in data:
+            return Source(file), data.get("scenario")
+        if not (isinstance(data, dict) and "topology" in data):
+            return as_topology
+        # JSON may be indented with tabs, which the YAML reader that finds lines refuses.
+        source = Source(file, read_text(file).expandtabs())
+    else:
+        read_bytes(file)  # so that a missing file is reported as such
+        return as_topology
+    if data is None:
+        raise InputError("it is empty; a scenario needs at least `topology`", file)
+    topology = data.get("topology") if isinstance(data, dict) else None
+    is_containerlab = isinstance(topology, dict) and "nodes" in topology and "kind" not in topology
+    return as_topology if is_containerlab else (source, data)
+
+
+def _with_default_workload(data: Any) -> Any:
+    """`--set workload.bytes=N` on a scenario without a workload means the default one."""
+    workload = data.get("workload") if isinstance(data, dict) else None
+    if isinstance(workload, dict) and set(workload) == {"bytes"}:
+        return {**data, "workload": {"kind": "permutation", **workload}}
+    return data
+
+
+def _replaced(data: Any, parts: list[str], value: Any, dotted: str) -> Any:
+    if not parts:
+        return value
+    data = {} if data is None else copy.copy(data)
+    part = parts[0]
+    if isinstance(data, dict):
+        data[part] = _replaced(data.get(part), parts[1:], value, dotted)
+    elif isinstance(data, list) and part.isdigit() and int(part) < len(data):
+        data[int(part)] = _replaced(data[int(part)], parts[1:], value, dotted)
+    else:
+        raise InputError(f"there is no '{part}' in {data!r:.60}", place=dotted)
+    return data

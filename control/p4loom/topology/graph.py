@@ -1,0 +1,114 @@
+"""Hosts, switches and the cables between their ports."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+# The preamble, FCS and gap that every Ethernet frame costs on the wire.
+FRAME_OVERHEAD_BYTES = 24
+
+
+class Link(NamedTuple):
+    """One cable. Ports count from 1 unless a user's file says otherwise."""
+
+    a: str
+    a_port: int
+    b: str
+    b_port: int
+    gbps: float = 100
+    delay_us: float = 1
+
+
+class Port(NamedTuple):
+    """One end of a cable, seen from its node. `link` indexes `Topology.links`."""
+
+    number: int
+    peer: str
+    peer_port: int
+    link: int
+
+
+@dataclass(frozen=True, eq=False)
+class Topology:
+    """A fabric. Hosts never forward, and no cable joins two of them."""
+
+    hosts: Sequence[str]
+    switches: Sequence[str]
+    links: Sequence[Link]
+    port_names: Mapping[tuple[str, int], str] = field(default_factory=dict)
+    """What the user's file calls a port, by node and port number."""
+    notes: Sequence[str] = ()
+    """Assumptions made while reading it, which the user should see."""
+
+    def __contains__(self, node: object) -> bool:
+        return node in self._links_at
+
+    def is_host(self, node: str) -> bool:
+        """False for switches and unknown names."""
+        return node in self.host_index
+
+    @cached_property
+    def host_index(self) -> dict[str, int]:
+        """Each host's place in `hosts`."""
+        return {name: index for index, name in enumerate(self.hosts)}
+
+    def ports(self, node: str) -> list[Port]:
+        """The node's cabled ports, in order of number."""
+        if node not in self._ports:
+            ports = []
+            for index in self._links_at[node]:
+                link = self.links[index]
+                if link.a == node:
+                    ports.append(Port(link.a_port, link.b, link.b_port, index))
+                if link.b == node:
+                    ports.append(Port(link.b_port, link.a, link.a_port, index))
+            self._ports[node] = sorted(ports)
+        return self._ports[node]
+
+    def links_between(self, a: str, b: str) -> list[int]:
+        """Indexes of the cables that join two nodes."""
+        return sorted({port.link for port in self.ports(a) if port.peer == b})
+
+    @cached_property
+    def planes(self) -> dict[str, int]:
+        """Each switch's plane: switches are in one plane when cables among switches join them."""
+        root = {name: name for name in self.switches}
+
+        def find(name: str) -> str:
+            while root[name] != name:
+                root[name] = root[root[name]]
+                name = root[name]
+            return name
+
+        for link in self.links:
+            if link.a in root and link.b in root:
+                root[find(link.b)] = find(link.a)
+        numbers: dict[str, int] = {}
+        return {name: numbers.setdefault(find(name), len(numbers)) for name in self.switches}
+
+    def plane_of(self, link: Link) -> int:
+        """The plane that a cable belongs to."""
+        return self.planes[link.a if link.a in self.planes else link.b]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for fabrics whose named nodes are joined alike, whatever the ports and order."""
+        cables = sorted(f"{min(link.a, link.b)}\0{max(link.a, link.b)}" for link in self.links)
+        return hashlib.sha256("\n".join(cables).encode()).hexdigest()[:16]
+
+    @cached_property
+    def _ports(self) -> dict[str, list[Port]]:
+        return {}
+
+    @cached_property
+    def _links_at(self) -> dict[str, list[int]]:
+        links_at: dict[str, list[int]] = {node: [] for node in (*self.hosts, *self.switches)}
+        for index, link in enumerate(self.links):
+            links_at[link.a].append(index)
+            if link.b != link.a:
+                links_at[link.b].append(index)
+        return links_at

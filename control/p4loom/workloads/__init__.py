@@ -1,0 +1,1 @@
+"""Jobs: each kind of workload, made ready for a scenario and driven on any testbed."""
