@@ -11,7 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     ValidationInfo,
-    field_validator,
+    model_validator,
 )
 
 
@@ -20,14 +20,15 @@ class Section(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    @field_validator("*", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _no_truth_value_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+    def _no_truth_value_for_a_number(cls, data: Any) -> Any:
         # pydantic would read `true` as 1.
-        annotation = cls.model_fields[str(info.field_name)].annotation
-        if isinstance(value, bool) and annotation in (int, float, int | None, float | None):
-            raise ValueError(f"expected a number, not {str(value).lower()}")
-        return value
+        for key, value in data.items() if isinstance(data, dict) else ():
+            field = cls.model_fields.get(key) if isinstance(value, bool) else None
+            if field and field.annotation in (int, float, int | None, float | None):
+                raise ValueError(f"{key} must be a number, not {str(value).lower()}")
+        return data
 
 
 def _beside_scenario(path: Path, info: ValidationInfo) -> Path:

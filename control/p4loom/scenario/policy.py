@@ -13,7 +13,7 @@ Dscp = Annotated[int, Field(ge=0, le=63)]
 
 
 class Pin(Section):
-    """Holds the traffic of one pair of hosts, in that direction, to paths through given switches."""
+    """Holds the traffic from one host to another to paths through given switches."""
 
     src: Name = Field(description="The sending host.")
     dst: Name = Field(description="The receiving host.")
@@ -79,7 +79,7 @@ class Routing(Section):
 
 
 class Dscps(Section):
-    """MRC's traffic classes. The specification names them and leaves the numbers to the operator."""
+    """MRC's traffic classes. The specification leaves their numbers to the operator."""
 
     no_trim: Dscp = Field(8, description="Data that is dropped when the queue is full.")
     trimmable: Dscp = Field(10, description="Data that is trimmed instead.")
