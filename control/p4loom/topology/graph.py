@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 # The preamble, FCS and gap that every Ethernet frame costs on the wire.
 FRAME_OVERHEAD_BYTES = 24
+MAX_CABLES = 5_000_000
 
 
 class Link(NamedTuple):
@@ -43,6 +44,8 @@ class Topology:
     """What the user's file calls a port, by node and port number."""
     notes: Sequence[str] = ()
     """Assumptions made while reading it, which the user should see."""
+    scale_up: frozenset[str] = frozenset()
+    """Switches that stand for the inside of a server. They forward, but nobody buys them."""
 
     def __contains__(self, node: object) -> bool:
         return node in self._links_at
