@@ -1,0 +1,120 @@
+"""What separates a switch's entries from the wanted ones, in an order that drops no traffic."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import finsy as fy
+from finsy.proto import p4r
+
+from p4loom.controller.client import SwitchClient
+from p4loom.controller.describe import replica_port
+
+_MULTICAST = 0  # no table has this id
+
+Key = tuple[int, Hashable]
+"""An entity's table, and what tells it from the others there."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """One switch's updates. Each list is in writing order, and the lists are written in turn."""
+
+    inserts: list[p4r.Update] = field(default_factory=list)
+    modifies: list[p4r.Update] = field(default_factory=list)
+    deletes: list[p4r.Update] = field(default_factory=list)
+
+    @property
+    def updates(self) -> list[p4r.Update]:
+        """All of them, in order."""
+        return [*self.inserts, *self.modifies, *self.deletes]
+
+    def __len__(self) -> int:
+        return len(self.inserts) + len(self.modifies) + len(self.deletes)
+
+
+def read_entities(client: SwitchClient, schema: fy.P4Schema) -> list[p4r.Entity]:
+    """All that a controller can change: table entries, default actions and multicast groups."""
+    wanted = [
+        p4r.Entity(table_entry=p4r.TableEntry(table_id=table.id, is_default_action=default))
+        for table in schema.tables
+        for default, fixed in ((False, table.is_const), (True, table.const_default_action))
+        if not fixed and (default or len(table.match_fields))
+    ]
+    groups = p4r.Entity()
+    groups.packet_replication_engine_entry.multicast_group_entry.SetInParent()
+    return client.read([*wanted, groups])
+
+
+def diff(
+    schema: fy.P4Schema, present: Iterable[p4r.Entity], wanted: Sequence[p4r.Entity]
+) -> Changes:
+    """The updates that turn `present` into `wanted`, which lists things before their users."""
+    left = {key_of(entity): entity for entity in present}
+    changes = Changes()
+    for entity in wanted:
+        old = left.pop(key_of(entity), None)
+        if old is None and not entity.table_entry.is_default_action:
+            changes.inserts.append(p4r.Update(type=p4r.Update.INSERT, entity=entity))
+        elif old is None or value_of(old) != value_of(entity):
+            changes.modifies.append(p4r.Update(type=p4r.Update.MODIFY, entity=entity))
+    # Users go before what they use. Nothing that stays can use a table that is left empty.
+    rank = {table_of(entity): place for place, entity in enumerate(wanted)}
+    for entity in sorted(left.values(), key=lambda each: -rank.get(table_of(each), -1)):
+        entry = entity.table_entry
+        if not entry.is_default_action:
+            changes.deletes.append(p4r.Update(type=p4r.Update.DELETE, entity=entity))
+        elif _default_was_changed(schema, entry):
+            reset = p4r.TableEntry(table_id=entry.table_id, is_default_action=True)
+            changes.modifies.append(
+                p4r.Update(type=p4r.Update.MODIFY, entity=p4r.Entity(table_entry=reset))
+            )
+    return changes
+
+
+def table_of(entity: p4r.Entity) -> int:
+    """The table's id. Multicast groups count as one more table."""
+    return entity.table_entry.table_id or _MULTICAST
+
+
+def key_of(entity: p4r.Entity) -> Key:
+    """Equal for the same entry, however a switch pads its values or orders its fields."""
+    if not entity.HasField("table_entry"):
+        group = entity.packet_replication_engine_entry.multicast_group_entry
+        return _MULTICAST, group.multicast_group_id
+    entry = entity.table_entry
+    matches = frozenset(_match_key(match) for match in entry.match)
+    return entry.table_id, (entry.is_default_action, entry.priority, matches)
+
+
+def value_of(entity: p4r.Entity) -> Hashable:
+    """Equal for entries that do the same."""
+    if not entity.HasField("table_entry"):
+        group = entity.packet_replication_engine_entry.multicast_group_entry
+        return frozenset((replica_port(each), each.instance) for each in group.replicas)
+    action = entity.table_entry.action
+    if not action.HasField("action"):
+        return action.SerializeToString(deterministic=True)
+    arguments = ((each.param_id, int.from_bytes(each.value)) for each in action.action.params)
+    return action.action.action_id, frozenset(arguments)
+
+
+def _match_key(match: p4r.FieldMatch) -> tuple[int, ...]:
+    number = int.from_bytes
+    match match.WhichOneof("field_match_type"):
+        case "lpm":
+            return match.field_id, number(match.lpm.value), match.lpm.prefix_len
+        case "ternary":
+            return match.field_id, number(match.ternary.value), number(match.ternary.mask)
+        case "range":
+            return match.field_id, number(match.range.low), number(match.range.high)
+    return match.field_id, number(match.exact.value or match.optional.value)
+
+
+def _default_was_changed(schema: fy.P4Schema, entry: p4r.TableEntry) -> bool:
+    initial = schema.tables[entry.table_id].pbuf.initial_default_action
+    if not (initial.action_id and entry.action.HasField("action")):
+        return False  # an older P4Info does not say what the program's own default is
+    arguments = ((each.param_id, int.from_bytes(each.value)) for each in initial.arguments)
+    return value_of(p4r.Entity(table_entry=entry)) != (initial.action_id, frozenset(arguments))

@@ -1,0 +1,79 @@
+"""Brings many switches to the wanted entries at once, writing only what differs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from typing import TypeVar
+
+from finsy.proto import p4r
+
+from p4loom.controller.client import SwitchClient
+from p4loom.controller.diff import Changes, diff, read_entities, table_of
+from p4loom.errors import RunError
+from p4loom.pipeline.program import Entry, Program
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_THREAD_LIMIT = 128
+_FAILURES_SHOWN = 5
+
+
+def in_parallel(work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    """`work` on every item, by threads. All finish before one `RunError` lists the failures."""
+    with ThreadPoolExecutor(_THREAD_LIMIT) as pool:
+        futures = [pool.submit(work, item) for item in items]
+    failures = [str(each.exception()) for each in futures if isinstance(each.exception(), RunError)]
+    if failures:
+        hidden = len(failures) - _FAILURES_SHOWN
+        raise RunError(
+            "\n".join(failures[:_FAILURES_SHOWN] + [f"and {hidden} more"] * (hidden > 0))
+        )
+    return [future.result() for future in futures]
+
+
+def find_changes(client: SwitchClient, program: Program, entries: Iterable[Entry]) -> Changes:
+    """Read one switch, which runs `program`, and compare it with `entries`."""
+    wanted = [entry.encode(program.schema) for entry in entries]
+    return diff(program.schema, read_entities(client, program.schema), wanted)
+
+
+def write_changes(
+    clients: Sequence[SwitchClient], changes: Mapping[str, Changes], drain_s: float = 0
+) -> None:
+    """Make before break: inserts, then modifies, then deletes, each done everywhere first.
+
+    `drain_s` is how long packets that are under way may still need what is about to be deleted.
+    """
+    busy = [client for client in clients if changes.get(client.name)]
+    in_parallel(lambda client: _write_in_order(client, changes[client.name].inserts), busy)
+    in_parallel(lambda client: _write_in_order(client, changes[client.name].modifies), busy)
+    if any(changes[client.name].deletes for client in busy):
+        time.sleep(drain_s)
+        in_parallel(lambda client: _write_in_order(client, changes[client.name].deletes), busy)
+
+
+def reconcile(
+    clients: Sequence[SwitchClient],
+    program: Program,
+    entries: Callable[[str], Iterable[Entry]],
+    *,
+    dry_run: bool = False,
+    drain_s: float = 0,
+) -> dict[str, Changes]:
+    """Give each switch `entries(name)`, and return what that took. A second call writes nothing."""
+    wanted = {client.name: list(entries(client.name)) for client in clients}
+    found = in_parallel(lambda client: find_changes(client, program, wanted[client.name]), clients)
+    changes = dict(zip(wanted, found, strict=True))
+    if not dry_run:
+        write_changes(clients, changes, drain_s)
+    return changes
+
+
+def _write_in_order(client: SwitchClient, updates: list[p4r.Update]) -> None:
+    # A switch may reorder a batch, so no batch holds both a thing and its user.
+    for _, run in groupby(updates, key=lambda update: table_of(update.entity)):
+        client.write(list(run))

@@ -1,0 +1,1 @@
+"""Fabrics of real switch processes and veth, in private namespaces."""
