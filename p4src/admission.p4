@@ -1,0 +1,71 @@
+// What kind of packet is this, and is it sound?
+//
+//   packet-out      -> the port that it names
+//   LLDP            -> the controller
+//   sound IPv6      -> on to SRv6 and routing, with its traffic class
+//   anything else   -> a drop reason
+
+control Admission(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+    // What differs from switch to switch.
+    action configure(port_t cpu_port, bit<32> hash_seed) {
+        meta.cpu_port = cpu_port;
+        meta.hash_seed = hash_seed;
+    }
+
+    table switch_config {
+        actions = { configure; }
+        default_action = configure(510, 0);
+    }
+
+    action classify(bit<2> traffic_class) {
+        meta.traffic_class = (TrafficClass) traffic_class;
+    }
+
+    // Unlisted DSCPs are plain data.
+    table dscp_class {
+        key = { hdr.ipv6.dscp : exact @name("dscp"); }
+        actions = { classify; @defaultonly NoAction; }
+        const default_action = NoAction;
+        size = 64;
+    }
+
+    action send_to(port_t port) {
+        standard.egress_spec = (bit<9>) port;
+        meta.routed = true;
+    }
+
+    apply {
+        switch_config.apply();
+        if (hdr.ipv6.isValid()) {
+            dscp_class.apply();
+            bytes_t promised_bytes = (bytes_t) hdr.ipv6.payload_length + OUTER_HEADER_BYTES;
+            if (hdr.ipv6.version != 6) {
+                meta.drop_reason = DropReason.MALFORMED;
+            } else if (hdr.ipv6.next_header == NEXT_HEADER_ROUTING && !hdr.srh_rest.isValid()) {
+                meta.drop_reason = DropReason.BAD_SRH;
+            } else if (promised_bytes > standard.packet_length
+                       && meta.traffic_class != TrafficClass.TRIMMED) {
+                // Switches that follow SAI trim without correcting the length.
+                meta.drop_reason = DropReason.CUT_OFF;
+            } else if (hdr.ipv6.hop_limit <= 1) {
+                meta.drop_reason = DropReason.HOP_LIMIT;
+            }
+        } else if (hdr.packet_out.isValid()) {
+            if ((port_t) standard.ingress_port != meta.cpu_port) {
+                meta.drop_reason = DropReason.FORGED_PACKET_OUT;
+            } else if ((bit<32>) hdr.packet_out.egress_port >= PORTS - 1) {
+                meta.drop_reason = DropReason.NO_PORT;
+            } else {
+                send_to(hdr.packet_out.egress_port);
+                meta.from_controller = true;
+                hdr.packet_out.setInvalid();
+            }
+        } else if (!hdr.ethernet.isValid() || hdr.ethernet.ether_type == ETHER_TYPE_IPV6) {
+            meta.drop_reason = DropReason.MALFORMED;
+        } else if (hdr.ethernet.ether_type == ETHER_TYPE_LLDP) {
+            send_to(meta.cpu_port);
+        } else {
+            meta.drop_reason = DropReason.UNKNOWN_ETHER_TYPE;
+        }
+    }
+}

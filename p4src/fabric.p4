@@ -1,0 +1,68 @@
+// The fabric switch.
+//
+//   ingress: Admission -> Srv6 -> Routing
+//   egress:  Queueing, or a packet-in
+//
+// A stage drops a packet by giving a reason. Later stages then leave it alone, and it is counted
+// here, so no drop goes unexplained.
+
+#include <core.p4>
+#include <v1model.p4>
+
+#include "types.p4"
+#include "headers.p4"
+#include "parser.p4"
+#include "admission.p4"
+#include "srv6.p4"
+#include "routing.p4"
+#include "queueing.p4"
+
+counter(DROP_REASONS, CounterType.packets) drop_reasons;
+
+control Ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+    counter(PORTS, CounterType.packets_and_bytes) port_in;
+
+    Admission() admission;
+    Srv6() srv6;
+    Routing() routing;
+
+    apply {
+        port_in.count((bit<32>) standard.ingress_port);
+        admission.apply(hdr, meta, standard);
+        if (meta.drop_reason == DropReason.NONE && !meta.routed) {
+            srv6.apply(hdr, meta, standard);
+            if (meta.drop_reason == DropReason.NONE && !meta.routed) {
+                routing.apply(hdr, meta, standard);
+            }
+            hdr.ipv6.hop_limit = hdr.ipv6.hop_limit - 1;
+        }
+        if (meta.drop_reason != DropReason.NONE) {
+            drop_reasons.count((bit<32>) (bit<8>) meta.drop_reason);
+            mark_to_drop(standard);
+        }
+    }
+}
+
+control Egress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+    Queueing() queueing;
+
+    apply {
+        if ((port_t) standard.egress_port == meta.cpu_port) {
+            hdr.packet_in.setValid();
+            hdr.packet_in.ingress_port = (port_t) standard.ingress_port;
+        } else {
+            queueing.apply(hdr, meta, standard);
+        }
+        if (meta.drop_reason != DropReason.NONE) {
+            drop_reasons.count((bit<32>) (bit<8>) meta.drop_reason);
+            mark_to_drop(standard);
+        }
+    }
+}
+
+// IPv6 has no header checksum.
+control NoChecksum(inout headers_t hdr, inout metadata_t meta) {
+    apply {}
+}
+
+V1Switch(FabricParser(), NoChecksum(), Ingress(), Egress(), NoChecksum(), FabricDeparser()) main;

@@ -1,0 +1,109 @@
+// Egress: the port's addresses, and its queue.
+//
+// The real queue is the link's, after the switch, where P4 cannot see it. So each port keeps a
+// virtual one: a register that every packet adds to, and that drains at the link's rate.
+//
+//   0 ....... ecn_min ....... ecn_max ....... threshold ................. buffer
+//      pass      mark some       mark all        trim or drop data           drop all
+//
+// Trimmed and control packets overtake data because the link serves their DSCPs first.
+
+// Bytes, with 16 bits of fraction: at a slow rate a tick drains less than one byte.
+typedef bit<48> depth_t;
+
+control Queueing(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+    register<bit<96>>(PORTS) queues;  // the tick of the last packet ++ the depth after it
+    counter(PORTS, CounterType.packets_and_bytes) port_out;  // packets that left whole
+    counter(PORTS, CounterType.packets) port_trimmed;
+    counter(PORTS, CounterType.packets) port_marked;
+
+    bytes_t trim_to = 0;  // 0 turns trimming off
+    dscp_t  trim_dscp = 0;
+    bool    trim = false;
+    bool    mark = false;
+
+    action set_trimming(bytes_t bytes) {
+        trim_to = bytes;
+    }
+
+    table trimming {
+        actions = { set_trimming; }
+        default_action = set_trimming(0);
+    }
+
+    // Offers the packet to the port's queue, and decides whether to drop, trim or mark it. It is
+    // one action because BMv2 locks a register for the length of one.
+    action enqueue(mac_t source, mac_t destination, depth_t drain_per_tick, bytes_t overhead_bytes,
+                   bytes_t ecn_min_bytes, bytes_t ecn_max_bytes, bytes_t threshold_bytes,
+                   bytes_t buffer_bytes, dscp_t trimmed_dscp) {
+        hdr.ethernet.source = source;
+        hdr.ethernet.destination = destination;
+        trim_dscp = trimmed_dscp;
+
+        bit<96> queue;
+        queues.read(queue, (bit<32>) standard.egress_port);
+        bit<48> now = standard.egress_global_timestamp;
+        bit<96> drained = (bit<96>) (now - queue[95:48]) * (bit<96>) drain_per_tick;
+        depth_t depth = (depth_t) ((bit<96>) queue[47:0] |-| drained);
+        bytes_t queued = depth[47:16];
+
+        bytes_t length = standard.packet_length;
+        bool is_data = meta.traffic_class == TrafficClass.DATA
+                       || meta.traffic_class == TrafficClass.TRIMMABLE;
+        bool congested = is_data && (queued |+| length) > threshold_bytes;
+        trim = congested && meta.traffic_class == TrafficClass.TRIMMABLE && trim_to != 0;
+        if (trim && length > trim_to) {
+            length = trim_to;
+        }
+        if (congested && !trim) {
+            meta.drop_reason = DropReason.QUEUE_FULL;
+        } else if ((queued |+| length) > buffer_bytes) {
+            meta.drop_reason = DropReason.BUFFER_FULL;
+        } else {
+            depth = depth |+| ((length + overhead_bytes) ++ 16w0);
+        }
+        queues.write((bit<32>) standard.egress_port, now ++ depth);
+
+        if (is_data && queued > ecn_min_bytes) {
+            bytes_t draw;
+            random(draw, ecn_min_bytes, ecn_max_bytes);
+            mark = queued > draw;
+        }
+    }
+
+    // The controller may probe ports that the plan does not use.
+    action no_port() {
+        if (!meta.from_controller) {
+            meta.drop_reason = DropReason.NO_PORT;
+        }
+    }
+
+    table port {
+        key = { (port_t) standard.egress_port : exact @name("port"); }
+        actions = { enqueue; @defaultonly no_port; }
+        const default_action = no_port;
+        size = PORT_ENTRIES;
+    }
+
+    apply {
+        trimming.apply();
+        port.apply();
+        if (meta.drop_reason != DropReason.NONE) {
+            return;
+        }
+        if (trim) {
+            port_trimmed.count((bit<32>) standard.egress_port);
+            hdr.ipv6.dscp = trim_dscp;
+            if (standard.packet_length > trim_to) {
+                hdr.ipv6.payload_length = (bit<16>) (trim_to - OUTER_HEADER_BYTES);
+                truncate(trim_to);
+            }
+        } else {
+            port_out.count((bit<32>) standard.egress_port);
+            if (mark && hdr.ipv6.isValid() && hdr.ipv6.ecn != ECN_NOT_CAPABLE) {
+                port_marked.count((bit<32>) standard.egress_port);
+                hdr.ipv6.ecn = ECN_CONGESTED;
+            }
+        }
+    }
+}

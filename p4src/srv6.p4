@@ -1,0 +1,89 @@
+// SRv6 with uSIDs (RFC 9800, NEXT-CSID) in the F3216 format:
+//
+//   | block 32 | active uSID 16 | up to five more uSIDs, then zeros 80 |
+//
+// The switch consumes its own uN, and then one local function if that comes next. Whatever is then
+// active is an ordinary /48 for Routing.
+
+// Step past the active uSID: within the container, else to the SRH's next container, else out of
+// the tunnel (the USD flavour).
+control Advance(inout headers_t hdr, inout metadata_t meta, in bool must_decapsulate) {
+    apply {
+        bool segments_remain = hdr.next_segment.isValid() && hdr.srh.segments_left != 0;
+        if (!must_decapsulate && hdr.ipv6.destination[79:0] != 0) {
+            hdr.ipv6.destination[95:0] = hdr.ipv6.destination[79:0] ++ 16w0;
+        } else if (segments_remain && (must_decapsulate || meta.segment_taken)) {
+            meta.drop_reason = DropReason.BAD_SRH;
+        } else if (segments_remain) {
+            hdr.ipv6.destination = hdr.next_segment.address;
+            hdr.srh.segments_left = hdr.srh.segments_left - 1;
+            meta.segment_taken = true;
+        } else if (!hdr.inner_ipv6.isValid() || hdr.inner_ipv6.version != 6) {
+            meta.drop_reason = DropReason.NO_INNER_IPV6;
+        } else if (hdr.inner_ipv6.hop_limit <= 1) {
+            meta.drop_reason = DropReason.HOP_LIMIT;
+        } else {
+            // The inner header inherits the class and the mark, or trims and ECN would be lost.
+            hdr.inner_ipv6.dscp = hdr.ipv6.dscp;
+            if (hdr.ipv6.ecn == ECN_CONGESTED && hdr.inner_ipv6.ecn != ECN_NOT_CAPABLE) {
+                hdr.inner_ipv6.ecn = ECN_CONGESTED;
+            }
+            hdr.ipv6 = hdr.inner_ipv6;
+            hdr.inner_ipv6.setInvalid();
+            hdr.srh.setInvalid();
+            hdr.later_segments.setInvalid();
+            hdr.next_segment.setInvalid();
+            hdr.srh_rest.setInvalid();
+        }
+    }
+}
+
+control Srv6(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+    Advance() past_node;
+    Advance() past_function;
+    bool ends_tunnel = false;
+
+    direct_counter(CounterType.packets) node_sid_hits;
+    direct_counter(CounterType.packets) function_sid_hits;
+
+    // uN: step past this switch, and route on what follows.
+    action micro_node() {}
+
+    // uA: step past this SID, and leave by one particular cable.
+    action micro_adjacency(port_t port) {
+        standard.egress_spec = (bit<9>) port;
+        meta.routed = true;
+    }
+
+    // uDT6: remove the outer headers, and route the IPv6 packet inside.
+    action micro_decapsulate() {
+        ends_tunnel = true;
+    }
+
+    table node_sid {
+        key = { hdr.ipv6.destination : lpm @name("destination"); }
+        actions = { micro_node; @defaultonly NoAction; }
+        const default_action = NoAction;
+        counters = node_sid_hits;
+        size = 16;
+    }
+
+    table function_sid {
+        key = { hdr.ipv6.destination : lpm @name("destination"); }
+        actions = { micro_adjacency; micro_decapsulate; @defaultonly NoAction; }
+        const default_action = NoAction;
+        counters = function_sid_hits;
+        size = LOCAL_SIDS;
+    }
+
+    apply {
+        if (node_sid.apply().hit) {
+            past_node.apply(hdr, meta, false);
+        }
+        if (meta.drop_reason == DropReason.NONE) {
+            if (function_sid.apply().hit) {
+                past_function.apply(hdr, meta, ends_tunnel);
+            }
+        }
+    }
+}
