@@ -9,12 +9,13 @@ from pydantic import Field, PrivateAttr
 from p4loom.errors import InputError
 from p4loom.scenario.base import Section
 from p4loom.scenario.faults import Fault
+from p4loom.scenario.optical import Tenants
 from p4loom.scenario.policy import Routing, Trimming
 from p4loom.scenario.source import Key, Source
 from p4loom.scenario.topologies import TopologySpec
 from p4loom.scenario.transfers import Permutation, Transport
 
-Workload = Annotated[Permutation, Field(discriminator="kind")]
+Workload = Annotated[Permutation | Tenants, Field(discriminator="kind")]
 
 
 class Scenario(Section):

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from p4loom.scenario.base import InputPath, Name, Section
+from p4loom.scenario.optical import Lumorph
 
 FileFormat = Literal["tutorials", "graphml", "dot", "containerlab", "csv"]
 
@@ -220,6 +221,7 @@ TopologySpec = Annotated[
     | Torus
     | RandomRegular
     | Boardfly
+    | Lumorph
     | TopologyFile,
     Field(discriminator="kind"),
 ]

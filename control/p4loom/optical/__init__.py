@@ -1,0 +1,1 @@
+"""LUMORPH: all-reduce schedules, their cost, and the GPUs and circuits that they need."""

@@ -1,0 +1,134 @@
+"""All-reduce schedules for any number of ranks: who sends what to whom, on which wavelengths.
+
+A buffer is cut into one block per rank. The first half of a schedule leaves each block summed on
+one rank (reduce-scatter), and the second half copies it to the others (all-gather).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, get_args
+
+from p4loom.scenario.optical import Algorithm
+
+ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
+
+
+class Leg(NamedTuple):
+    """What every rank exchanges with the peer at one distance."""
+
+    distance: int
+    blocks: int
+    wavelengths: range
+
+
+class Transfer(NamedTuple):
+    """One rank's message to another. Block numbers wrap around at the end of the buffer."""
+
+    src: int
+    dst: int
+    wavelengths: range
+    first_block: int
+    blocks: int
+
+
+@dataclass(frozen=True)
+class Round:
+    """Transfers that run at once. No rank sends a block that it receives in the same round."""
+
+    ranks: int
+    reduces: bool
+    """Receivers add what arrives to their own data; otherwise they replace it."""
+    legs: tuple[Leg, ...]
+    pattern: Literal["ring", "pairs", "shifts"]
+    lag: int = 0
+    """On a ring, how many rounds have gone before."""
+
+    def transfers(self) -> Iterator[Transfer]:
+        """Every transfer, by leg and then by rank."""
+        for distance, blocks, wavelengths in self.legs:
+            for rank in range(self.ranks):
+                peer = (
+                    rank ^ distance if self.pattern == "pairs" else (rank + distance) % self.ranks
+                )
+                if self.pattern == "ring":
+                    yield Transfer(rank, peer, wavelengths, (rank - self.lag) % self.ranks, blocks)
+                    continue
+                first_block = peer - peer % blocks if self.pattern == "pairs" else peer
+                src, dst = (rank, peer) if self.reduces else (peer, rank)
+                yield Transfer(src, dst, wavelengths, first_block, blocks)
+
+    @property
+    def wiring(self) -> tuple[tuple[Leg, ...], bool]:
+        """Equal for two rounds of a schedule when the same circuits serve both."""
+        return self.legs, self.pattern == "shifts" and not self.reduces
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """An all-reduce, round by round."""
+
+    algorithm: Algorithm
+    ranks: int
+    rounds: tuple[Round, ...]
+
+    @property
+    def switches_each_round(self) -> bool:
+        """False for a ring, whose circuits stand from the tenant's admission."""
+        return self.algorithm != "ring"
+
+
+def wavelengths_needed(algorithm: Algorithm, ranks: int) -> int:
+    """The fewest wavelengths that a tile needs: one for each peer of its busiest round."""
+    if algorithm != "lumorph4":
+        return 1
+    return max((len(sizes) for _, sizes in _splits(ranks, 4)), default=1)
+
+
+def make_schedule(algorithm: Algorithm, ranks: int, wavelengths: int) -> Schedule:
+    """The schedule for tiles that have at least `wavelengths_needed`."""
+    if algorithm == "ring":
+        legs = (Leg(1, 1, range(wavelengths)),)
+        rounds = [Round(ranks, lag < ranks - 1, legs, "ring", lag) for lag in range(2 * ranks - 2)]
+    elif algorithm == "lumorph2":
+        rounds = _recursive(ranks, 2, wavelengths)
+    else:
+        # The paper gives each of three peers a quarter of the wavelengths, and leaves one dark.
+        rounds = _recursive(ranks, 4, min(wavelengths, 3 * max(1, wavelengths // 4)))
+    return Schedule(algorithm, ranks, tuple(rounds))
+
+
+def _recursive(ranks: int, radix: int, lit: int) -> list[Round]:
+    """Recursive halving (or quartering) and then its mirror image.
+
+    For a power of two, peers pair up by exclusive or. For other sizes each rank sends to the ranks
+    a fixed shift ahead, as in Bruck's algorithm, which needs no extra round and no extra data.
+    """
+    pattern: Literal["pairs", "shifts"] = "pairs" if ranks.bit_count() == 1 else "shifts"
+    scatter = []
+    for kept, sizes in _splits(ranks, radix):
+        shares = zip(sizes, _share(lit, sizes), strict=True)
+        legs = tuple(Leg(kept * peer, *share) for peer, share in enumerate(shares, start=1))
+        scatter.append(Round(ranks, True, legs, pattern))
+    return scatter + [replace(each, reduces=False) for each in reversed(scatter)]
+
+
+def _splits(ranks: int, radix: int) -> Iterator[tuple[int, list[int]]]:
+    """For each round of the reduce-scatter: the blocks a rank keeps, and those for each peer."""
+    held = ranks
+    while held > 1:
+        kept = -(-held // radix)
+        yield kept, [min(kept, held - first) for first in range(kept, held, kept)]
+        held = kept
+
+
+def _share(wavelengths: int, sizes: list[int]) -> Iterator[range]:
+    """Disjoint bands for messages of these sizes, so that the slowest ends as early as it can."""
+    counts = [1] * len(sizes)
+    for _ in range(wavelengths - len(sizes)):
+        counts[max(range(len(sizes)), key=lambda peer: sizes[peer] / counts[peer])] += 1
+    first = 0
+    for count in counts:
+        yield range(first, first + count)
+        first += count

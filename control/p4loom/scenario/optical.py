@@ -1,0 +1,109 @@
+"""The `lumorph` topology, a rack of photonic wafers, and the `tenants` workload that runs on it."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, Strict, model_validator
+
+from p4loom.scenario.base import Name, Section
+
+Algorithm = Literal["ring", "lumorph2", "lumorph4"]
+"""The all-reduce schedules that run over circuits."""
+
+# v1model numbers ports in nine bits; 0 is left unused, and 510 and 511 are the CPU and drop ports.
+_PORTS_PER_SWITCH = 509
+
+
+class Lumorph(Section):
+    """Photonic wafers with a GPU on each tile. Fibres join every pair of wafers."""
+
+    kind: Literal["lumorph"] = Field(description="The kind.")
+    wafers: int = Field(8, ge=1, le=64, description="Wafers. Each is one switch.")
+    tiles_per_wafer: int = Field(32, ge=1, le=32, description="Tiles, and so GPUs, on a wafer.")
+    wavelengths: int = Field(16, ge=1, le=128, description="Wavelengths of each tile.")
+    waveguides: int = Field(
+        30, ge=0, le=10_000, description="Waveguides between two neighbouring tiles."
+    )
+    fibres_per_wafer: int | None = Field(
+        None,
+        ge=0,
+        description="Duplex fibres on a wafer, shared evenly among the other wafers. Default one "
+        "from each tile to each other wafer.",
+    )
+    link_gbps: float = Field(
+        300 * 2**30 * 8 / 1e9,
+        ge=0.001,
+        le=1e6,
+        description="The rate of a tile or fibre with all wavelengths lit. Default 300 GiB/s.",
+    )
+    round_us: float = Field(
+        0.7, ge=0, le=1e6, description="The fixed cost of one round, propagation included."
+    )
+    switching_us: float = Field(3.7, ge=0, le=1e6, description="The time to change circuits.")
+
+    @property
+    def gpus(self) -> int:
+        """GPUs in the rack."""
+        return self.wafers * self.tiles_per_wafer
+
+    @property
+    def fibres_per_pair(self) -> int:
+        """Fibres between any two wafers. Those that do not divide evenly stay uncabled."""
+        if self.wafers == 1:
+            return 0
+        if self.fibres_per_wafer is None:
+            spare_ports = _PORTS_PER_SWITCH - self.tiles_per_wafer
+            return min(self.tiles_per_wafer, spare_ports // (self.wafers - 1))
+        return self.fibres_per_wafer // (self.wafers - 1)
+
+    @model_validator(mode="after")
+    def _fits_a_switch(self) -> Self:
+        if self.tiles_per_wafer + (self.fibres_per_wafer or 0) > _PORTS_PER_SWITCH:
+            raise ValueError(
+                f"{self.tiles_per_wafer} tiles and {self.fibres_per_wafer} fibres on a wafer are "
+                f"more than the {_PORTS_PER_SWITCH} ports of a v1model switch"
+            )
+        return self
+
+
+class Tenant(Section):
+    """A set of GPUs that all-reduce one buffer among themselves."""
+
+    name: Name | None = Field(None, description="Default `t0`, `t1`, ... by place in the list.")
+    gpus: Annotated[int, Strict(), Field(ge=1)] | Annotated[list[Name], Field(min_length=1)] = (
+        Field(description="How many GPUs; or which, as host names in rank order.")
+    )
+    bytes: int = Field(
+        65_536, ge=1, description="Each GPU's buffer, rounded up to whole 32-bit integers."
+    )
+    algorithm: Literal["auto", Algorithm] = Field(
+        "auto", description="`auto` takes the fastest by the model whose circuits fit."
+    )
+    start_us: float = Field(0, ge=0, le=1e9, description="When its all-reduce starts.")
+
+
+class Tenants(Section):
+    """Tenants of a `lumorph` rack, each running an all-reduce over circuits of its own."""
+
+    kind: Literal["tenants"]
+    tenants: list[Tenant] = Field(min_length=1, description="The tenants, admitted in order.")
+    placement: Literal["packed", "random"] = Field(
+        "packed", description="Take free GPUs from as few wafers as possible, or by the seed."
+    )
+    payload_bytes: int = Field(
+        8192, ge=64, le=9216, multiple_of=16, description="Data in a full frame."
+    )
+
+    @property
+    def names(self) -> list[str]:
+        """Each tenant's name, given or default."""
+        return [tenant.name or f"t{index}" for index, tenant in enumerate(self.tenants)]
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        names = self.names
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two tenants are named '{name}'")
+        return self
