@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,18 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
-    """Parsed JSON, with a syntax error placed by line and column."""
+    """Parsed JSON, with a syntax error placed by line and column. A repeated key is an error."""
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(unique := dict(pairs)) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"the key '{key}' is given twice in one object", path)
+        return unique
+
     try:
-        return json.loads(read_text(path))
+        return json.loads(read_text(path), object_pairs_hook=mapping)
+    except RecursionError:
+        raise InputError("not valid JSON: it nests too deeply", path) from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"not valid JSON: {error.msg}", path, place) from None

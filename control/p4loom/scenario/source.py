@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,10 +21,14 @@ Key = tuple[str | int, ...]
 
 Model = TypeVar("Model", bound=BaseModel)
 
+MAX_ALIASED_VALUES = 1_000_000
+
 
 def parse_yaml(text: str, file: Path | str | None) -> Any:
     """Plain Python data. A syntax error or a repeated key is placed by line."""
     try:
+        if "*" in text:
+            _refuse_runaway_aliases(text, file)
         return YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:
         mark = error.problem_mark
@@ -31,6 +36,25 @@ def parse_yaml(text: str, file: Path | str | None) -> Any:
         raise InputError(f"not valid YAML: {error.problem}", file, place) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", file) from None
+
+
+def _refuse_runaway_aliases(text: str, file: Path | str | None) -> None:
+    """Aliases of aliases let a few lines stand for billions of values, or for themselves."""
+    sizes: dict[int, float] = {}
+
+    def size_of(node: Node) -> float:
+        if id(node) not in sizes:
+            sizes[id(node)] = math.inf  # what an alias inside its own anchor finds
+            children = node.value if isinstance(node, SequenceNode) else []
+            if isinstance(node, MappingNode):
+                children = [child for pair in node.value for child in pair]
+            sizes[id(node)] = 1 + sum(map(size_of, children))
+            if sizes[id(node)] > len(sizes) + MAX_ALIASED_VALUES:
+                cause = f"its aliases expand to more than {MAX_ALIASED_VALUES:,} values"
+                raise InputError(cause, file, f"line {node.start_mark.line + 1}")
+        return sizes[id(node)]
+
+    size_of(YAML(typ="safe", pure=True).compose(text))
 
 
 @dataclass(frozen=True)
@@ -71,7 +95,17 @@ class Source:
         place = ", ".join(filter(None, [f"line {line}" if line else "", name.lstrip(".")]))
         return InputError(cause, self.file, place)
 
+    def lines_of_items(self, key: Key) -> list[int]:
+        """The line of each item of the list at `key`; empty if it is not written out there."""
+        node, _, is_exact = self._find(key)
+        items = node.value if is_exact and isinstance(node, SequenceNode) else []
+        return [item.start_mark.line + 1 for item in items]
+
     def _line_of(self, key: Key) -> int | None:
+        return self._find(key)[1]
+
+    def _find(self, key: Key) -> tuple[Node | None, int | None, bool]:
+        """The last node on the way to `key`, its line, and whether it is the one asked for."""
         node: Node | None = YAML(typ="safe", pure=True).compose(self.text)
         line = None
         for part in key:
@@ -82,9 +116,9 @@ class Source:
             else:
                 found = []
             if not found:
-                break
+                return node, line, False
             line, node = found[0][0].start_mark.line + 1, found[0][1]
-        return line
+        return node, line, True
 
 
 def _key_of(error: ErrorDetails, data: Any) -> Key:

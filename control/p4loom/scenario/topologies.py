@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from p4loom.scenario.base import InputPath, Name, Section
 from p4loom.scenario.optical import Lumorph
 
-FileFormat = Literal["tutorials", "graphml", "dot", "containerlab", "csv"]
+FileFormat = Literal["tutorials", "graphml", "dot", "containerlab", "csv", "lldpctl"]
 
 
 class Cabled(Section):
@@ -207,7 +207,10 @@ class TopologyFile(_Direct):
         [], description="In a graph with no hosts, the nodes (or patterns) without an accelerator."
     )
     ignore: list[Name] = Field([], description="Nodes (or patterns) to leave out, cables and all.")
-    self_links: Literal["error", "ignore"] = Field(
+    node_names: Literal["label", "id"] = Field(
+        "label", description="In GraphML whose ids are only serial numbers, what names the nodes."
+    )
+    self_links: Literal["error", "keep", "ignore"] = Field(
         "error", description="What to do with a cable between two ports of one node."
     )
 

@@ -10,6 +10,7 @@ from typing import Any
 from p4loom.errors import InputError
 from p4loom.scenario.schema import Scenario
 from p4loom.topology import clos, direct, lumorph, zcube
+from p4loom.topology.formats.registry import read_topology
 from p4loom.topology.graph import Topology
 
 _BUILDERS: dict[str, Callable[[Any], Topology]] = {
@@ -21,6 +22,7 @@ _BUILDERS: dict[str, Callable[[Any], Topology]] = {
     "torus": direct.torus,
     "random_regular": direct.random_regular,
     "boardfly": direct.boardfly,
+    "file": read_topology,
     "lumorph": lumorph.lumorph,
 }
 

@@ -72,6 +72,10 @@ class Topology:
             self._ports[node] = sorted(ports)
         return self._ports[node]
 
+    def port_label(self, node: str, port: int) -> str:
+        """The port as the user knows it: its name, or else its number."""
+        return self.port_names.get((node, port)) or str(port)
+
     def links_between(self, a: str, b: str) -> list[int]:
         """Indexes of the cables that join two nodes."""
         return sorted({port.link for port in self.ports(a) if port.peer == b})

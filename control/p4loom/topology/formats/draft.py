@@ -1,0 +1,107 @@
+"""What a file says, before ports are numbered and hosts are told from switches."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from p4loom.errors import InputError
+from p4loom.topology.formats import quantities
+from p4loom.topology.formats.roles import Role
+from p4loom.topology.graph import MAX_CABLES
+
+MAX_NAME_LENGTH = 200
+
+
+class End(NamedTuple):
+    """A node and what the file calls its port, which is empty when the file does not say."""
+
+    node: str
+    port: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.node}:{self.port}" if self.port else self.node
+
+
+class Cable(NamedTuple):
+    """A cable, and where in the file it is."""
+
+    a: End
+    b: End
+    place: str
+    gbps: float | None = None
+    delay_us: float | None = None
+
+
+@dataclass
+class Draft:
+    """Nodes in file order, with their roles where known, and cables."""
+
+    file: Path
+    nodes: dict[str, Role | None] = field(default_factory=dict)
+    cables: list[Cable] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    lists_both_ends: bool = False
+    """A cable may be listed once from each end."""
+    declares_nodes: bool = True
+    """False for a bare list of cables, whose order of nodes is an accident."""
+
+    def error(self, place: str | None, cause: str) -> InputError:
+        """An error at a place in this file."""
+        return InputError(cause, self.file, place)
+
+    def note(self, text: str) -> None:
+        """Record an assumption, once."""
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def name(self, text: str, place: str) -> str:
+        """A node's or port's name, the same however it was spaced or its accents were stored."""
+        name = text.strip()
+        if not name.isascii():
+            name = unicodedata.normalize("NFC", name).replace("\xa0", " ").strip("\u200b\ufeff ")
+        if not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+            cause = f"is not one line of at most {MAX_NAME_LENGTH} printable characters"
+            raise self.error(place, f"the name {name[:40]!r} {cause}")
+        return name
+
+    def add_node(self, text: str, place: str, role: Role | None = None) -> str:
+        """Note a node, again or for the first time, and return its name."""
+        name = self.name(text, place)
+        if not name:
+            raise self.error(place, "a node has no name")
+        known = self.nodes.get(name)
+        if known and role and known.is_host != role.is_host:
+            raise self.error(place, f"'{name}' is a {role.value} here but a {known.value} earlier")
+        self.nodes[name] = known or role
+        return name
+
+    def add_cable(self, a: End, b: End, place: str, attributes: Mapping[str, str]) -> None:
+        """Add a cable and its nodes. Its rate and delay are looked for among `attributes`."""
+        if len(self.cables) == MAX_CABLES:
+            raise self.error(place, f"the limit is {MAX_CABLES:,} cables")
+        a, b = (End(self.add_node(end.node, place), self._port(end, place)) for end in (a, b))
+        try:
+            gbps = quantities.rate_gbps(attributes, self.note)
+            delay_us = quantities.delay_us(attributes, self.note)
+        except ValueError as error:
+            raise self.error(place, str(error)) from None
+        self.cables.append(Cable(a, b, place, gbps, delay_us))
+
+    def _port(self, end: End, place: str) -> str:
+        port = self.name(end.port, place)
+        number = port.removesuffix(".0")  # as a spreadsheet or a data frame writes a whole number
+        if number.isdecimal():
+            return str(int(number))
+        if number.startswith("-") and number[1:].isdecimal():
+            raise self.error(place, f"the port of '{end.node}' is negative: {port}")
+        return port
+
+
+def some(names: list[str], most: int = 4) -> str:
+    """The first few of a list, for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

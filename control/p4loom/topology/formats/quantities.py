@@ -1,0 +1,101 @@
+"""Rates and delays as files spell them: `gbps=100`, `speed="400G"`, `Latency (ns)`."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+Note = Callable[[str], None]
+
+_GBPS_PER_UNIT = {
+    prefix + suffix: gbps
+    for prefix, gbps in (("", 1e-9), ("k", 1e-6), ("m", 1e-3), ("g", 1.0), ("t", 1e3))
+    for suffix in ("", "b", "be", "e", "bps", "bs", "bit", "bits")
+    if prefix or suffix.startswith(("bp", "bs", "bi"))
+}
+_US_PER_UNIT = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
+_RATE_KEY = re.compile(r"(?:link|port|cable)?(?:rate|speed|bandwidth|bw|capacity|(?=[kmg]bps))(.*)")
+_DELAY_KEY = re.compile(r"(?:link|cable)?(?:delay|latency)(.*)")
+_QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d+)?)(.*)")
+
+
+@lru_cache(maxsize=4096)
+def squashed(key: str) -> str:
+    """A key or heading without case, spaces or punctuation."""
+    return re.sub(r"[^a-z0-9]", "", re.sub("[µμ]", "u", key.lower()))
+
+
+def is_quantity(key: str) -> bool:
+    """Whether a key or heading names a rate or a delay."""
+    return _unit_of_key(key, True) is not None or _unit_of_key(key, False) is not None
+
+
+def rate_gbps(attributes: Mapping[str, str], note: Note) -> float | None:
+    """The cable's rate, if an attribute gives it. Raises `ValueError` for a bad one."""
+    if (found := _find(attributes, is_rate=True)) is None:
+        return None
+    key, number, unit = found
+    if number <= 0:
+        raise ValueError(f"{key} must be above 0, not '{attributes[key]}'")
+    if not unit:
+        # No Ethernet runs at 1,000 Gb/s or past 1,600, and none in use is below 1,000 Mb/s.
+        unit = "bps" if number >= 1e7 else "mbps" if number > 1600 or number == 1000 else "gbps"
+        spelt = {"bps": "b/s", "mbps": "Mb/s", "gbps": "Gb/s"}[unit]
+        note(f"'{key}' has no unit; took it as {spelt} (name it gbps or mbps to be exact)")
+    return _scaled(number, _GBPS_PER_UNIT[unit])
+
+
+def delay_us(attributes: Mapping[str, str], note: Note) -> float | None:
+    """The cable's delay, if an attribute gives it. Raises `ValueError` for a bad one."""
+    if (found := _find(attributes, is_rate=False)) is None:
+        return None
+    key, number, unit = found
+    if number < 0:
+        raise ValueError(f"{key} must be 0 or more, not '{attributes[key]}'")
+    if number and not unit:
+        note(f"'{key}' has no unit; took it as microseconds (name it delay_ms or delay_ns if not)")
+    return _scaled(number, _US_PER_UNIT[unit or "us"])
+
+
+def _scaled(number: float, factor: float) -> float:
+    return number if factor == 1 else float(f"{number * factor:.14g}")
+
+
+@lru_cache(maxsize=4096)
+def _unit_of_key(key: str, is_rate: bool) -> str | None:
+    """The unit that a key names, '' if it names none, and None if it is about something else."""
+    match = (_RATE_KEY if is_rate else _DELAY_KEY).fullmatch(squashed(key))
+    if not match:
+        return None
+    if is_rate and match[1] == "raw":  # the Topology Zoo's LinkSpeedRaw
+        return "bps"
+    units = _GBPS_PER_UNIT if is_rate else _US_PER_UNIT
+    return match[1] if not match[1] or match[1] in units else None
+
+
+def _find(attributes: Mapping[str, str], is_rate: bool) -> tuple[str, float, str] | None:
+    """The key, number and unit. A key that names its unit wins over one that does not."""
+    keys = [
+        (unit, key)
+        for key, value in attributes.items()
+        if (unit := _unit_of_key(key, is_rate)) is not None and value.strip()
+    ]
+    if not keys:
+        return None
+    key_unit, key = max(keys, key=lambda each: bool(each[0]))
+    number, unit = _parse(key, attributes[key], is_rate)
+    return key, number, unit or key_unit
+
+
+@lru_cache(maxsize=4096)
+def _parse(key: str, text: str, is_rate: bool) -> tuple[float, str]:
+    match = _QUANTITY.fullmatch(re.sub(r"\s", "", text.lower()))
+    if match:
+        number, unit = float(match[1].replace("_", "")), squashed(match[2])
+        is_known = unit in (_GBPS_PER_UNIT if is_rate else _US_PER_UNIT)
+        if math.isfinite(number) and (is_known or not match[2]):
+            return number, unit
+    example = "100 or 100G" if is_rate else "1 or 500ns"
+    raise ValueError(f"{key} must be a number such as {example}, not '{text[:40]}'")

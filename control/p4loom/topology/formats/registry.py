@@ -1,0 +1,88 @@
+"""Picks the reader or writer for a file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from p4loom.errors import InputError
+from p4loom.files import read_json, read_text
+from p4loom.scenario.topologies import FileFormat, TopologyFile
+from p4loom.topology.formats import cabling_csv, containerlab, dot, graphml, lldpctl, tutorials
+from p4loom.topology.formats.assembly import assemble
+from p4loom.topology.formats.draft import Draft
+from p4loom.topology.graph import Topology
+
+MAX_FILE_BYTES = 2**30
+
+WRITERS: dict[str, Callable[[Topology], str]] = {
+    "graphml": graphml.write,
+    "dot": dot.write,
+    "csv": cabling_csv.write,
+    "tutorials": tutorials.write,
+}
+_BY_SUFFIX: dict[str, FileFormat] = {
+    ".graphml": "graphml",
+    ".xml": "graphml",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".json": "tutorials",
+    ".yml": "containerlab",
+    ".yaml": "containerlab",
+}
+_BY_CONTENT: dict[FileFormat, str] = {
+    "graphml": r"\A\s*<",
+    "tutorials": r"\A\s*\{",
+    "dot": r"(?im)^ *(strict +)?(di)?graph\b",
+    "containerlab": r"(?m)^topology:",
+    "csv": r"[,;\t|]",
+}
+
+
+def format_of(path: Path) -> FileFormat | None:
+    """The format that a file's name suggests."""
+    return _BY_SUFFIX.get(path.suffix.lower())
+
+
+def read_topology(spec: TopologyFile) -> Topology:
+    """The fabric in the file. Its `notes` hold every assumption that was made."""
+    path = spec.path
+    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"it is larger than the limit of {MAX_FILE_BYTES // 2**20:,} MiB", path)
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError("it is a workbook; save the cabling sheet as CSV", path)
+    text, draft = read_text(path), Draft(path)
+    if not text.strip():
+        raise InputError("it is empty", path)
+    match spec.format or format_of(path) or _sniff(path, text):
+        case "graphml":
+            graphml.read(draft, text, spec.node_names == "label")
+        case "dot":
+            dot.read(draft, text)
+        case "csv":
+            cabling_csv.read(draft, text)
+        case "containerlab":
+            containerlab.read(draft, text)
+        case "tutorials" | "lldpctl":
+            data = read_json(path)
+            if spec.format == "lldpctl" or (isinstance(data, dict) and "lldp" in data):
+                lldpctl.read(draft, data)
+            else:
+                tutorials.read(draft, data)
+    return assemble(draft, spec)
+
+
+def _sniff(path: Path, text: str) -> FileFormat:
+    if re.search(r"(?m)^Connections \d+", text[:4096]):
+        raise InputError("it is an htsim traffic matrix, which has flows but no cables", path)
+    for name, pattern in _BY_CONTENT.items():
+        if re.search(pattern, text[:65_536]):
+            return name
+    raise InputError(
+        "it is in no known format; expected a scenario (.yaml), topology.json, GraphML, DOT, "
+        "containerlab YAML or cabling CSV",
+        path,
+    )
