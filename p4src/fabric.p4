@@ -19,7 +19,8 @@
 
 counter(DROP_REASONS, CounterType.packets) drop_reasons;
 
-control Ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+control FabricIngress(inout headers_t hdr, inout metadata_t meta,
+                      inout standard_metadata_t standard) {
     counter(PORTS, CounterType.packets_and_bytes) port_in;
 
     Admission() admission;
@@ -43,7 +44,8 @@ control Ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metad
     }
 }
 
-control Egress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
+control FabricEgress(inout headers_t hdr, inout metadata_t meta,
+                     inout standard_metadata_t standard) {
     Queueing() queueing;
 
     apply {
@@ -65,4 +67,5 @@ control NoChecksum(inout headers_t hdr, inout metadata_t meta) {
     apply {}
 }
 
-V1Switch(FabricParser(), NoChecksum(), Ingress(), Egress(), NoChecksum(), FabricDeparser()) main;
+V1Switch(FabricParser(), NoChecksum(), FabricIngress(), FabricEgress(), NoChecksum(),
+         FabricDeparser()) main;

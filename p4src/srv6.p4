@@ -7,23 +7,33 @@
 
 // Step past the active uSID: within the container, else to the SRH's next container, else out of
 // the tunnel (the USD flavour).
-control Advance(inout headers_t hdr, inout metadata_t meta, in bool must_decapsulate) {
+control Advance(inout headers_t hdr, inout metadata_t meta, inout bool tunnel_ends) {
     apply {
-        bool segments_remain = hdr.next_segment.isValid() && hdr.srh.segments_left != 0;
-        if (!must_decapsulate && hdr.ipv6.destination[79:0] != 0) {
+        if (hdr.ipv6.destination[79:0] != 0) {
             hdr.ipv6.destination[95:0] = hdr.ipv6.destination[79:0] ++ 16w0;
-        } else if (segments_remain && (must_decapsulate || meta.segment_taken)) {
+        } else if (!hdr.srh.isValid() || hdr.srh.segments_left == 0) {
+            tunnel_ends = true;
+        } else if (meta.segment_taken) {
             meta.drop_reason = DropReason.BAD_SRH;
-        } else if (segments_remain) {
+        } else {
             hdr.ipv6.destination = hdr.next_segment.address;
             hdr.srh.segments_left = hdr.srh.segments_left - 1;
             meta.segment_taken = true;
+        }
+    }
+}
+
+// Remove the outer headers. The inner one inherits the class and the mark, or trims and ECN would
+// be lost.
+control Decapsulate(inout headers_t hdr, inout metadata_t meta) {
+    apply {
+        if (hdr.srh.isValid() && hdr.srh.segments_left != 0) {
+            meta.drop_reason = DropReason.BAD_SRH;
         } else if (!hdr.inner_ipv6.isValid() || hdr.inner_ipv6.version != 6) {
             meta.drop_reason = DropReason.NO_INNER_IPV6;
         } else if (hdr.inner_ipv6.hop_limit <= 1) {
             meta.drop_reason = DropReason.HOP_LIMIT;
         } else {
-            // The inner header inherits the class and the mark, or trims and ECN would be lost.
             hdr.inner_ipv6.dscp = hdr.ipv6.dscp;
             if (hdr.ipv6.ecn == ECN_CONGESTED && hdr.inner_ipv6.ecn != ECN_NOT_CAPABLE) {
                 hdr.inner_ipv6.ecn = ECN_CONGESTED;
@@ -40,8 +50,9 @@ control Advance(inout headers_t hdr, inout metadata_t meta, in bool must_decapsu
 
 control Srv6(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
     Advance() past_node;
-    Advance() past_function;
-    bool ends_tunnel = false;
+    Advance() past_adjacency;
+    Decapsulate() decapsulate;
+    bool tunnel_ends = false;
 
     direct_counter(CounterType.packets) node_sid_hits;
     direct_counter(CounterType.packets) function_sid_hits;
@@ -57,7 +68,7 @@ control Srv6(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
 
     // uDT6: remove the outer headers, and route the IPv6 packet inside.
     action micro_decapsulate() {
-        ends_tunnel = true;
+        tunnel_ends = true;
     }
 
     table node_sid {
@@ -78,12 +89,15 @@ control Srv6(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
 
     apply {
         if (node_sid.apply().hit) {
-            past_node.apply(hdr, meta, false);
+            past_node.apply(hdr, meta, tunnel_ends);
         }
-        if (meta.drop_reason == DropReason.NONE) {
-            if (function_sid.apply().hit) {
-                past_function.apply(hdr, meta, ends_tunnel);
+        if (!tunnel_ends) {
+            switch (function_sid.apply().action_run) {
+                micro_adjacency: { past_adjacency.apply(hdr, meta, tunnel_ends); }
             }
+        }
+        if (tunnel_ends) {
+            decapsulate.apply(hdr, meta);
         }
     }
 }

@@ -33,7 +33,7 @@ const bit<2> ECN_CONGESTED   = 3;
 // Ethernet and IPv6: what an IPv6 payload length leaves out.
 const bytes_t OUTER_HEADER_BYTES = 54;
 
-// Indexes the `drop_reasons` counter. The controller reads the names from the P4Info.
+// Indexes the `drop_reasons` counter. `p4loom build` hands the names to the controller.
 enum bit<8> DropReason {
     NONE               = 0,
     MALFORMED          = 1,   // a header is cut short, or the IP version is wrong

@@ -5,9 +5,14 @@ from __future__ import annotations
 import codecs
 import json
 import os
+import shutil
+import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from p4loom.errors import InputError
 
@@ -81,3 +86,32 @@ def refuse_overwrite(path: Path, force: bool) -> None:
 def cache_folder(name: str) -> Path:
     """Where to keep things that can be made again. The folder may not exist yet."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "p4loom" / name
+
+
+def file_name(node: str) -> str:
+    """A node's name made safe as a file's. Different names stay different."""
+    return quote(node, safe=" ,()+@=")
+
+
+@contextmanager
+def new_folder(path: Path, force: bool) -> Iterator[Path]:
+    """A scratch folder whose content moves to `path` once all of it is written.
+
+    Under `force`, what it replaces there goes; other files in `path` stay.
+    """
+    refuse_overwrite(path, force)
+    try:
+        path.absolute().parent.mkdir(parents=True, exist_ok=True)
+        beside = path if path.is_dir() else path.absolute().parent
+        scratch = tempfile.TemporaryDirectory(prefix=".p4loom-", dir=beside)
+        if path.exists() and not path.is_dir():
+            raise InputError("it is a file, and a folder is needed", path)
+    except OSError as error:
+        raise InputError(f"cannot write there: {error.strerror}", path) from None
+    with scratch:
+        yield Path(scratch.name)
+        path.mkdir(exist_ok=True)
+        for item in Path(scratch.name).iterdir():
+            if (path / item.name).is_dir():
+                shutil.rmtree(path / item.name)
+            item.replace(path / item.name)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -23,11 +24,16 @@ class Program:
     name: str
     bmv2_json: bytes
     schema: fy.P4Schema
+    enums: dict[str, dict[str, int]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def sha256(self) -> str:
         """Identifies the compiled program in results."""
         return hashlib.sha256(self.bmv2_json).hexdigest()
+
+    def enum(self, name: str) -> dict[str, int]:
+        """The members of one of the program's serializable enums; empty if it has no such enum."""
+        return self.enums.get(name, {})
 
     def updates(self, entries: Iterable[Entry]) -> list[p4r.Update]:
         """The updates that put `entries` on a switch which has just been given this program."""
@@ -44,7 +50,9 @@ class Program:
 def load_program(name: str) -> Program:
     """`fabric` or `circuit`."""
     bmv2_json = (ARTEFACTS / f"{name}.json").read_bytes()
-    return Program(name, bmv2_json, fy.P4Schema(ARTEFACTS / f"{name}.p4info.txtpb", bmv2_json))
+    schema = fy.P4Schema(ARTEFACTS / f"{name}.p4info.txtpb", bmv2_json)
+    manifest = json.loads((ARTEFACTS / f"{name}.manifest.json").read_text())
+    return Program(name, bmv2_json, schema, manifest["enums"])
 
 
 def _is_default(entry: Entry) -> bool:

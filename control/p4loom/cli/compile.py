@@ -1,0 +1,75 @@
+"""`p4loom compile` and `p4loom build`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from p4loom.cli.common import ForceFlag, ScenarioFile, SetOption, note, out
+from p4loom.errors import InputError, RunError
+
+app = typer.Typer()
+
+
+@app.command("compile")
+def compile_policy(
+    file: ScenarioFile,
+    folder: Annotated[Path, typer.Option("--out", metavar="DIR", help="Where to write.")],
+    switch: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this switch. May be repeated.")
+    ] = None,
+    host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this host. May be repeated.")
+    ] = None,
+    settings: SetOption = None,
+    force: ForceFlag = False,
+) -> None:
+    """Turn the routing policy into every switch's entries and every host's paths."""
+    from p4loom.compiler.compiled import compile
+    from p4loom.compiler.output import write_folder
+    from p4loom.files import refuse_overwrite
+    from p4loom.scenario.loading import load, parse_overrides
+
+    refuse_overwrite(folder, force)
+    compiled = compile(load(file, parse_overrides(settings)), switches=switch, hosts=host)
+    write_folder(compiled, folder, force)
+    for text in compiled.notes:
+        note(text)
+    entries = sum(map(len, compiled.entries.values()))
+    lines = [
+        f"Wrote {entries:,} entries for {len(compiled.entries):,} switches, and the paths of "
+        f"{len(compiled.hosts):,} hosts, to {folder}",
+        f"Proved: {compiled.proof}",
+    ]
+    if compiled.launch and compiled.launch.switches:
+        name, command = next(iter(compiled.launch.switches.items()))
+        lines += [
+            f"{folder / 'launch.sh'} has the link settings, and starts each switch like {name}:",
+            f"  {' '.join(command)}",
+            f"Then: p4loom apply {file} --inventory {folder / 'inventory.yaml'}",
+        ]
+    out.print("\n".join(lines), markup=False)
+
+
+@app.command()
+def build(
+    program: Annotated[str | None, typer.Argument(help="Only this program.")] = None,
+    source: Annotated[Path, typer.Option(metavar="DIR", help="The P4 sources.")] = Path("p4src"),
+    check: Annotated[bool, typer.Option("--check", help="Only say what is stale.")] = False,
+) -> None:
+    """Compile p4src/ with p4c into the artefacts that p4loom loads."""
+    from p4loom.pipeline import build as p4c
+    from p4loom.pipeline.program import ARTEFACTS
+
+    names = [name for name in p4c.programs_in(source) if program in (None, name)]
+    if not names:
+        wanted = f"program '{program}'" if program else "P4 program"
+        raise InputError(f"no {wanted} here; run this in a checkout, or pass --source", source)
+    for name in names:
+        if not check:
+            p4c.build(source, ARTEFACTS, name)
+        if stale := p4c.stale_files(source, ARTEFACTS, name):
+            raise RunError(f"{', '.join(stale)} changed since p4c ran; run `p4loom build`")
+        out.print(f"{name}: up to date in {ARTEFACTS}", markup=False)

@@ -1,0 +1,70 @@
+"""A switch's port and drop counters."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+
+from finsy.proto import p4r
+
+from p4loom.controller.client import SwitchClient
+from p4loom.pipeline.program import Program
+
+
+@dataclass
+class SwitchCounters:
+    """By port number, and drops by reason. Counts of zero are left out."""
+
+    packets_in: Counter[int] = field(default_factory=Counter)
+    bytes_in: Counter[int] = field(default_factory=Counter)
+    packets_out: Counter[int] = field(default_factory=Counter)
+    """Those that left whole."""
+    bytes_out: Counter[int] = field(default_factory=Counter)
+    """As v1model counts: by each packet's length when it arrived."""
+    trimmed: Counter[int] = field(default_factory=Counter)
+    marked: Counter[int] = field(default_factory=Counter)
+    drops: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: SwitchCounters) -> SwitchCounters:
+        return SwitchCounters(
+            *(getattr(self, f.name) + getattr(other, f.name) for f in fields(self))
+        )
+
+    def __sub__(self, other: SwitchCounters) -> SwitchCounters:
+        return SwitchCounters(
+            *(getattr(self, f.name) - getattr(other, f.name) for f in fields(self))
+        )
+
+
+def read_counters(
+    client: SwitchClient, program: Program, ports: list[int] | None = None
+) -> SwitchCounters:
+    """Those of the counters that `program` has, for all ports unless some are named."""
+    found = SwitchCounters()
+    by_number: Counter[int] = Counter()
+    totals: dict[str, tuple[Counter[int], Counter[int]]] = {
+        "port_in": (found.packets_in, found.bytes_in),
+        "port_out": (found.packets_out, found.bytes_out),
+        "port_trimmed": (found.trimmed, Counter()),
+        "port_marked": (found.marked, Counter()),
+        "drop_reasons": (by_number, Counter()),
+    }
+    names = {each.id: each.alias for each in program.schema.counters if each.alias in totals}
+    wanted = [
+        p4r.Entity(counter_entry=p4r.CounterEntry(counter_id=identity, index=index))
+        for identity, name in names.items()
+        for index in (
+            [None]
+            if ports is None or name == "drop_reasons"
+            else [p4r.Index(index=p) for p in ports]
+        )
+    ]
+    for entity in client.read(wanted) if wanted else ():
+        cell = entity.counter_entry
+        if cell.data.packet_count:
+            packets, size = totals[names[cell.counter_id]]
+            packets[cell.index.index] = cell.data.packet_count
+            size[cell.index.index] = cell.data.byte_count
+    reasons = {value: name.lower() for name, value in program.enum("DropReason").items()}
+    found.drops.update({reasons.get(key, str(key)): count for key, count in by_number.items()})
+    return found

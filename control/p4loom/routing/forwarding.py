@@ -1,0 +1,121 @@
+"""A switch's plain IPv6 routes: for each switch that has hosts, the ports that lead to it.
+
+Denying drains and never removes a route. A switch that the policy takes off all paths to a target
+keeps the route that it had, so packets on their way still arrive, no loop forms while the others
+are being changed, and nothing needs writing to it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from p4loom.routing.fabric import Fabric
+from p4loom.routing.plane import UNREACHABLE, Plane
+from p4loom.scenario.schema import Scenario
+from p4loom.topology.graph import Port
+
+_MOST_BUCKETS = 256
+_SHARE_TOLERANCE = 0.02
+_DETOUR_GROUPS = 0x8000
+
+
+class EvField(NamedTuple):
+    """The bits of the entropy value that pick a bucket."""
+
+    shift: int
+    bits: int
+
+
+class Group(NamedTuple):
+    """Ports that share traffic. A port fills as many buckets as its weight asks for."""
+
+    id: int
+    buckets: tuple[int, ...]
+    ev_field: EvField | None  # None: by hash
+
+
+Routes = dict[str, int | Group]
+"""A port number or a group, by target switch."""
+
+
+def routes_of(scenario: Scenario, fabric: Fabric, switch: str) -> Routes:
+    """Group ids and bucket order follow the cabling, so a policy change alters few entries."""
+    cabled, allowed = fabric.cabled(switch), fabric.allowed(switch)
+    targets = [edge for edge in cabled.edges if edge != switch]
+    usual = cabled.next_hops(switch, targets)
+    chosen = usual if allowed is cabled else _under_policy(allowed, switch, targets, usual)
+
+    classes: dict[tuple[Port, ...], dict[tuple[Port, ...], list[str]]]
+    classes = defaultdict(lambda: defaultdict(list))
+    for target, usual_ports, ports in zip(targets, usual, chosen, strict=True):
+        classes[usual_ports][ports].append(target)
+
+    routes: Routes = {}
+    for usual_ports, variants in classes.items():
+        first = min(cabled.index[names[0]] for names in variants.values())
+        commonest = max(variants, key=lambda ports: len(variants[ports]))
+        for ports, names in variants.items():
+            route: int | Group = ports[0].number
+            if max(len(ports), len(usual_ports)) > 1:
+                number = first if ports == commonest else _DETOUR_GROUPS + cabled.index[names[0]]
+                buckets = _buckets(cabled, switch, _in_place_of(usual_ports, ports))
+                field = _ev_field(scenario, cabled, switch, ports, len(buckets))
+                route = Group(number + 1, buckets, field)
+            routes.update(dict.fromkeys(names, route))
+    return routes
+
+
+def _under_policy(
+    plane: Plane, switch: str, targets: list[str], usual: list[tuple[Port, ...]]
+) -> list[tuple[Port, ...]]:
+    if switch in plane.denied_switches:
+        return usual
+    here, columns = plane.index[switch], [plane.index[target] for target in targets]
+    sources = np.array(
+        [plane.index[edge] for edge in plane.edges if edge not in plane.denied_switches], np.intp
+    )
+    direct = plane.distances[np.ix_(sources, columns)]
+    through = plane.distances[sources, here][:, None] + plane.distances[here, columns]
+    in_use = ((through == direct) & (direct < UNREACHABLE)).any(axis=0)
+    detours = plane.next_hops(switch, targets)
+    return [new if used else old for used, new, old in zip(in_use, detours, usual, strict=True)]
+
+
+def _in_place_of(usual: Sequence[Port], ports: Sequence[Port]) -> list[Port]:
+    """`ports`, ordered so that as many as possible keep their usual position."""
+    wanted = set(ports)
+    kept = {index: port for index, port in enumerate(usual[: len(ports)]) if port in wanted}
+    others = iter(sorted(wanted - set(kept.values())))
+    return [kept[index] if index in kept else next(others) for index in range(len(ports))]
+
+
+def _buckets(plane: Plane, switch: str, ports: Sequence[Port]) -> tuple[int, ...]:
+    """The fewest buckets that give each port its share within the tolerance, or the most."""
+    weights = np.array([plane.weight(switch, port) for port in ports])
+    shares = weights / weights.sum()
+    for total in range(len(ports), max(_MOST_BUCKETS, 2 * len(ports)) + 1):
+        counts = np.maximum(1, np.rint(shares * total)).astype(int)
+        if np.abs(counts / counts.sum() / shares - 1).max() <= _SHARE_TOLERANCE:
+            break
+    numbers = [port.number for port in ports]
+    extra = Counter(dict(zip(numbers, (counts - 1).tolist(), strict=True)))
+    return (*numbers, *extra.elements())
+
+
+def _ev_field(
+    scenario: Scenario, plane: Plane, switch: str, ports: Sequence[Port], buckets: int
+) -> EvField | None:
+    """Structured EV steers the way up. From the top down, and across a tier, the hash does."""
+    if scenario.routing.mode != "structured_ev":
+        return None
+    widths, tier = scenario.routing.ev_field_bits, int(plane.tiers[plane.index[switch]])
+    if any(plane.tiers[plane.index[port.peer]] <= tier for port in ports):
+        return None
+    if tier >= len(widths) or buckets > 1 << widths[tier]:
+        cause = f"{switch}, in tier {tier}, needs a field of {(buckets - 1).bit_length()} bits"
+        raise scenario.error(("routing", "ev_field_bits"), cause)
+    return EvField(sum(widths[:tier]), widths[tier])

@@ -1,0 +1,147 @@
+"""One plane's switches as a graph: distances, next hops and walks, with some parts denied."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from p4loom.routing.weights import Weights
+from p4loom.topology.graph import Port, Topology
+
+UNREACHABLE = 10_000
+
+
+class Walk(NamedTuple):
+    """A way between two switches, and the share of their traffic that it gets."""
+
+    switches: tuple[str, ...]
+    ports: tuple[Port, ...]  # by which it leaves each switch but the last
+    share: float
+
+
+class Plane:
+    """A denied link is absent. A denied switch may start or end a walk, but none passes it."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        switches: Sequence[str],
+        weights: Weights,
+        denied_links: frozenset[int] = frozenset(),
+        denied_switches: frozenset[str] = frozenset(),
+    ) -> None:
+        self.switches = switches
+        self.index = {name: index for index, name in enumerate(switches)}
+        self.denied_switches = denied_switches
+        self._topology = topology
+        self._weights = weights
+        self.trunks = {
+            name: [
+                port
+                for port in topology.ports(name)
+                if port.peer in self.index and port.peer != name and port.link not in denied_links
+            ]
+            for name in switches
+        }
+        """Each switch's usable ports to other switches."""
+
+    @cached_property
+    def edges(self) -> list[str]:
+        """The switches that have hosts."""
+        ports, is_host = self._topology.ports, self._topology.is_host
+        return [name for name in self.switches if any(is_host(p.peer) for p in ports(name))]
+
+    @cached_property
+    def distances(self) -> NDArray[np.int16]:
+        """Links from the row's switch to the column's, or UNREACHABLE.
+
+        A breadth-first search from all switches at once, with a bit for each in an integer, so
+        that a level costs one operation per cable.
+        """
+        count = len(self.switches)
+        neighbours = [{self.index[p.peer] for p in self.trunks[name]} for name in self.switches]
+        passable = [name not in self.denied_switches for name in self.switches]
+        distances = np.zeros((count, count), np.int16)
+        reach, before = [1 << index for index in range(count)], None
+        while reach != before:
+            packed = b"".join(bits.to_bytes((count + 7) // 8, "little") for bits in reach)
+            rows = np.frombuffer(packed, np.uint8).reshape(count, -1)
+            beyond = np.unpackbits(rows, axis=1, count=count, bitorder="little") == 0
+            distances += beyond
+            offered = [bits if passable[i] else 1 << i for i, bits in enumerate(reach)]
+            before, reach = reach, list(reach)
+            for index, near in enumerate(neighbours):
+                for neighbour in near:
+                    reach[index] |= offered[neighbour]
+        distances[beyond] = UNREACHABLE
+        return distances
+
+    @cached_property
+    def tiers(self) -> NDArray[np.int16]:
+        """Each switch's distance from the nearest one that has hosts."""
+        columns = self.distances[:, [self.index[name] for name in self.edges]]
+        return np.asarray(columns.min(axis=1, initial=UNREACHABLE))
+
+    @cached_property
+    def diameter(self) -> int:
+        """The most links between two switches that have hosts and can reach each other."""
+        edges = np.array([self.index[name] for name in self.edges], np.intp)
+        among = self.distances[np.ix_(edges, edges)]
+        return int(among.max(where=among < UNREACHABLE, initial=0))
+
+    def distance(self, a: str, b: str) -> int:
+        """Links from `a` to `b`, or UNREACHABLE."""
+        return int(self.distances[self.index[a], self.index[b]])
+
+    def weight(self, node: str, port: Port) -> float:
+        """What a port's share is in proportion to: its rate times its weight."""
+        return self._topology.links[port.link].gbps * self._weights.get((node, port.peer), 1)
+
+    def next_hops(self, switch: str, targets: Sequence[str]) -> list[tuple[Port, ...]]:
+        """For each target, the ports of `switch` that are on a shortest way to it."""
+        trunks = self.trunks[switch]
+        rows = np.array([self.index[port.peer] for port in trunks], np.intp)
+        columns = [self.index[target] for target in targets]
+        onward = self.distances[np.ix_(rows, columns)]
+        denied = np.array([port.peer in self.denied_switches for port in trunks], bool)
+        usable = (onward == self.distances[self.index[switch], columns] - 1) & (
+            ~denied[:, None] | (onward == 0)
+        )
+        keys = [column.tobytes() for column in usable.T]
+        distinct = {
+            key: tuple(port for port, used in zip(trunks, key, strict=True) if used)
+            for key in set(keys)
+        }
+        return [distinct[key] for key in keys]
+
+    def walks(self, start: str, end: str, most_links: int, quota: int) -> list[Walk]:
+        """Loop-free walks of at most `most_links`: all, or an even sample of about `quota`."""
+        remaining = self.distances[:, self.index[end]].tolist()
+        chooser = random.Random(f"{start} {end}")
+
+        def extend(walk: Walk, quota: int) -> Iterator[Walk]:
+            here = walk.switches[-1]
+            if here == end:
+                yield walk
+                return
+            ports = [
+                port
+                for port in self.trunks[here]
+                if remaining[self.index[port.peer]] < most_links - len(walk.ports)
+                and port.peer not in walk.switches
+                and (port.peer == end or port.peer not in self.denied_switches)
+            ]
+            if len(ports) > quota:
+                ports = chooser.sample(ports, quota)
+            weights = [self.weight(here, port) for port in ports]
+            scale = walk.share / sum(weights) if ports else 0
+            for port, weight in zip(ports, weights, strict=True):
+                longer = Walk((*walk.switches, port.peer), (*walk.ports, port), weight * scale)
+                yield from extend(longer, quota // len(ports))
+
+        return list(extend(Walk((start,), (), 1.0), quota))
