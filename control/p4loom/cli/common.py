@@ -13,7 +13,11 @@ out = Console(highlight=False, soft_wrap=True)
 err = Console(stderr=True, highlight=False, soft_wrap=True)
 
 ScenarioFile = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A scenario, or a topology in any supported format.")
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        help="A scenario, a ready scenario's name, or a topology in any supported format.",
+    ),
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 ForceFlag = Annotated[bool, typer.Option("--force", help="Overwrite what exists.")]

@@ -9,6 +9,7 @@ from typing import Any
 
 from p4loom.errors import InputError
 from p4loom.files import read_bytes, read_json, read_text
+from p4loom.scenario.ready import locate
 from p4loom.scenario.schema import Scenario
 from p4loom.scenario.source import Source, parse_yaml
 
@@ -18,6 +19,7 @@ ScenarioLike = Scenario | Mapping[str, Any] | Path | str
 def load(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Scenario:
     """Read a scenario, the scenario of a result.json, or a topology file with default settings.
 
+    A bare word that is not a file names a ready scenario.
     `overrides` replaces values by dotted key, as in `{"routing.mode": "ecmp"}`.
     """
     if isinstance(scenario, Scenario):
@@ -27,7 +29,7 @@ def load(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> 
     elif isinstance(scenario, Mapping):
         source, data = Source(), dict(scenario)
     else:
-        source, data = _read(Path(scenario))
+        source, data = _read(locate(Path(scenario)))
     for dotted, value in (overrides or {}).items():
         data = _replaced(data, dotted.split("."), value, dotted)
     loaded = source.validate(Scenario, _with_default_workload(data))

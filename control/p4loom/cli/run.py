@@ -1,0 +1,104 @@
+"""`p4loom run`."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from p4loom.cli.common import ForceFlag, JsonFlag, ScenarioFile, SeedOption, SetOption, note, out
+from p4loom.cli.progress import showing_progress
+from p4loom.errors import InputError, RunError
+from p4loom.files import new_folder, read_json
+
+if TYPE_CHECKING:
+    from p4loom.result import Result
+
+app = typer.Typer()
+
+
+class BackendName(StrEnum):
+    """The choices of `--backend`."""
+
+    embedded = "embedded"
+    bmv2 = "bmv2"
+
+
+@app.command("run")
+def run_scenario(
+    file: ScenarioFile,
+    backend: Annotated[
+        BackendName, typer.Option(help="What runs the P4: the built-in engine, or real BMv2.")
+    ] = BackendName.embedded,
+    seed: SeedOption = None,
+    as_json: JsonFlag = False,
+    folder: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="DIR", help="Write result.json, CSV tables and report.html."),
+    ] = None,
+    pcap: Annotated[
+        bool, typer.Option("--pcap", help="Also write each host's frames to DIR/pcap.")
+    ] = False,
+    lab: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run across a lab that `up` started.")
+    ] = None,
+    settings: SetOption = None,
+    force: ForceFlag = False,
+) -> None:
+    """Run a scenario and say what happened. Given a result.json, run it again."""
+    from p4loom.report import wording
+    from p4loom.report.stored import write_results
+    from p4loom.report.summary import print_summary
+    from p4loom.runner import run
+    from p4loom.scenario.loading import load, parse_overrides
+
+    if pcap and not folder:
+        raise InputError("--pcap needs --out DIR, in which the captures go")
+    earlier = _earlier_result(file)
+    scenario = load(file, parse_overrides(settings))
+    with (
+        new_folder(folder, force) if folder else nullcontext() as scratch,
+        showing_progress("Loading the fabric") as show,
+    ):
+        result = run(
+            scenario,
+            backend="bmv2" if backend == BackendName.bmv2 else "embedded",
+            seed=seed,
+            lab=lab,
+            pcap=scratch / "pcap" if scratch and pcap else None,
+            progress=lambda now_us: show(f"Running: at {now_us:,.1f} µs"),
+        )
+        if scratch:
+            show("Writing the report")
+            write_results(result, scratch)
+    if earlier:
+        _note_differences(earlier, result)
+    if as_json:
+        print(result.model_dump_json())
+    else:
+        print_summary(result, out)
+        if folder:
+            out.print(f"\nReport: {folder / 'report.html'}", markup=False)
+    if not (result.completed and result.verified):
+        raise RunError(wording.failure(result))
+
+
+def _earlier_result(file: Path) -> Result | None:
+    from p4loom.report.stored import read_result
+
+    data = read_json(file) if file.suffix.lower() == ".json" else None
+    return read_result(file) if isinstance(data, dict) and "program_sha256" in data else None
+
+
+def _note_differences(earlier: Result, result: Result) -> None:
+    """Say why a repeated run may not give the figures of the first."""
+    for what, before, now in (
+        ("P4 program", earlier.program_sha256[:12], result.program_sha256[:12]),
+        ("version of p4loom", earlier.p4loom, result.p4loom),
+        ("back end", earlier.backend, result.backend),
+    ):
+        if before != now:
+            note(f"the {what} was {before} and is now {now}, so figures may differ")
