@@ -1,0 +1,23 @@
+"""Runs the PTF suites under the stock `ptf` command, on each kind of switch."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SUITES_FOLDER = Path(__file__).parent.parent / "ptf_tests"
+
+
+@pytest.mark.parametrize("platform", ["embedded", pytest.param("bmv2", marks=pytest.mark.bmv2)])
+def test_ptf(platform, tmp_path):
+    command = [Path(sys.executable).with_name("ptf"), "--test-dir", SUITES_FOLDER]
+    command += ["--platform-dir", SUITES_FOLDER / "platforms", "--platform", platform]
+    done = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, timeout=900, check=False
+    )
+    output = done.stdout + done.stderr
+    assert done.returncode == 0, output
+    written = sum(file.read_text().count("def runTest") for file in SUITES_FOLDER.glob("*.py"))
+    assert len(re.findall(r"^OK$", output, re.MULTILINE)) == written, output
