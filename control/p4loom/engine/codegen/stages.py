@@ -1,0 +1,82 @@
+"""The module of stages that `Switch` calls; switch.pxd has their signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from llvmlite import ir
+
+from p4loom.engine.codegen.calculations import payload_of, update_checksums
+from p4loom.engine.codegen.controls import ControlEmitter
+from p4loom.engine.codegen.expressions import Scope
+from p4loom.engine.codegen.function import POINTER, WORD, Function, Value, constant
+from p4loom.engine.codegen.parser import ParserEmitter
+from p4loom.engine.codegen.places import HeaderPlace, copy_field
+from p4loom.engine.codegen.primitives import report_value
+from p4loom.engine.document import Node
+from p4loom.engine.program import Program
+from p4loom.errors import InputError
+
+
+def generate(program: Program) -> str:
+    """The program as LLVM IR. Raises `InputError` for what is malformed or unsupported."""
+    module = ir.Module()
+    try:
+        ParserEmitter(Function(module, program, "parse")).emit()
+        for name in ("ingress", "egress"):
+            ControlEmitter(Function(module, program, name), program.controls[name]).emit()
+    except RecursionError:
+        raise InputError("an expression is nested too deeply") from None
+    _emit_deparse(Function(module, program, "deparse", [POINTER], WORD))
+    _emit_preserve(Function(module, program, "preserve", [POINTER, WORD]))
+    _emit_digest(Function(module, program, "digest"))
+    return str(module)
+
+
+def _emit_deparse(function: Function) -> None:
+    deparser, (output,) = function.program.deparser, function.extra
+    for call in deparser["primitives"]:
+        call["op"].unsupported("primitive in a deparser")
+    update_checksums(function)
+    position = function.variable()
+
+    def append(source: Value, size: Value) -> None:
+        function.copy(function.at(output, function.load(position)), source, size)
+        function.add_to(position, size)
+
+    for name in deparser["order"]:
+        place = HeaderPlace.of(function, name.find(function.program.layout.headers, "header"))
+        shape = place.header.type
+        if place.header.metadata:
+            name.fail("metadata cannot be emitted")
+        with function.when(place.is_valid()):
+            if varbit := place.varbit:
+                append(place.data, constant(shape.prefix_bytes))
+                append(varbit.content, varbit.length())
+            rest = shape.fixed_bytes - shape.prefix_bytes
+            append(function.at(place.data, shape.prefix_bytes), constant(rest))
+    append(*payload_of(function))
+    function.ir.ret(function.load(position))
+
+
+def _emit_preserve(function: Function) -> None:
+    scope, (source, number) = Scope(function), function.extra
+    for field_list in _when_chosen(function, "field_lists", number):
+        for element in field_list["elements"]:
+            if element["type"].text() == "field":
+                copy_field(scope.field(element["value"]), scope.field(element["value"], source))
+    function.ir.ret_void()
+
+
+def _emit_digest(function: Function) -> None:
+    for learn_list in _when_chosen(function, "learn_lists", function.get("digest_list")):
+        function.begin_report("digest", learn_list["name"].text())
+        for element in learn_list["elements"]:
+            report_value(function, Scope(function).term(element))
+    function.ir.ret_void()
+
+
+def _when_chosen(function: Function, section: str, number: Value) -> Iterator[Node]:
+    for node in function.program.root[section]:
+        with function.when(function.compare(number, "==", node["id"].integer())):
+            yield node

@@ -1,0 +1,97 @@
+"""One switch with P4Runtime's semantics, in process. The gRPC server is a thin layer on it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+
+from finsy.proto import p4i, p4r
+
+from p4loom.engine.pipeline import Pipeline, Trace
+from p4loom.engine.runtime.binding import bind
+from p4loom.engine.runtime.entities import Entities
+from p4loom.engine.runtime.status import Code, Refusal
+from p4loom.engine.switch import Switch
+
+_log = logging.getLogger(__name__)
+
+
+class Device:
+    """`tick_ns` is the length of a tick of `now`, which meters need. `seed` feeds `random()`."""
+
+    def __init__(
+        self,
+        *,
+        cpu_port: int | None = None,
+        drop_port: int = 511,
+        priority_queues: int = 1,
+        tick_ns: int = 1000,
+        seed: int = 0,
+    ) -> None:
+        self.cpu_port = cpu_port
+        self.switch = Switch(
+            drop_port=drop_port, priority_queues=priority_queues, tick_ns=tick_ns, seed=seed
+        )
+        self._entities: Entities | None = None
+
+    def set_pipeline(self, p4info: p4i.P4Info, bmv2_json: bytes) -> None:
+        """Load a program and clear all state. On `InputError`, the switch is left as it was."""
+        binding = bind(p4info, bmv2_json)
+        self._entities = Entities(binding, Pipeline(self.switch, bmv2_json))
+
+    def write(self, updates: Sequence[p4r.Update]) -> list[p4r.Error]:
+        """Apply each update that is sound, and give a status for every one."""
+        entities, applied = self._loaded(), p4r.Error()
+        statuses = []
+        for update in updates:
+            try:
+                entities.write(update)
+                statuses.append(applied)
+            except Refusal as refusal:
+                statuses.append(refusal.as_error())
+        return statuses
+
+    def read(self, entities: Sequence[p4r.Entity]) -> list[p4r.Entity]:
+        """Everything that the entities select. Raises `Refusal` for one that is unsound."""
+        loaded = self._loaded()
+        return [found for entity in entities for found in loaded.read(entity)]
+
+    def encode_packet_out(self, packet: p4r.PacketOut) -> bytes:
+        """The frame that a packet-out puts on the CPU port."""
+        return self._loaded().binding.packet_out.encode(packet)
+
+    def decode_packet_in(self, frame: bytes) -> p4r.PacketIn:
+        """The packet-in for a frame that left on the CPU port."""
+        return self._loaded().binding.packet_in.decode(frame)
+
+    def trace(self, port: int, frame: bytes, now: int = 0) -> Trace:
+        """Process a frame as usual, and say which tables it met."""
+        return self._entities.pipeline.trace(port, frame, now) if self._entities else Trace([], [])
+
+    def notifications(self, now_ns: int) -> list[p4r.StreamMessageResponse]:
+        """Digests and idle timeouts that are due. The program's messages go to `logging`."""
+        reports = self.switch.reports[:]
+        self.switch.reports.clear()
+        for kind, text, values in reports:
+            if kind == "digest" and self._entities:
+                self._entities.digests.learn(text, values, now_ns)
+            elif kind == "log":
+                _log.info("%s", _fill_in(text, values))
+            else:
+                _log.warning("packet dropped: %s", text)
+        return self._entities.due(now_ns) if self._entities else []
+
+    def acknowledge(self, acknowledgement: p4r.DigestListAck) -> None:
+        """Let the digests of a list be sent again."""
+        self._loaded().digests.acknowledge(acknowledgement)
+
+    def _loaded(self) -> Entities:
+        if self._entities is None:
+            raise Refusal(Code.FAILED_PRECONDITION, "no forwarding pipeline config is set")
+        return self._entities
+
+
+def _fill_in(template: str, values: list[int]) -> str:
+    for value in values:
+        template = template.replace("{}", str(value), 1)
+    return template

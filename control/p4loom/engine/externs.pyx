@@ -1,0 +1,191 @@
+"""What generated code calls for hashes, meters, random numbers and reports."""
+
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from p4loom.engine.abi cimport Bucket, Choice, Meter, Packet, Shared
+
+cdef extern from *:
+    """
+    /* floor(ticks * tick_ns * rate / 1e9), exact where 64 bits would overflow. */
+    static inline uint64_t tokens_earned(uint64_t ticks, uint64_t tick_ns, uint64_t rate) {
+        return (unsigned __int128)ticks * tick_ns * rate / 1000000000u;
+    }
+    """
+    uint64_t tokens_earned(uint64_t ticks, uint64_t tick_ns, uint64_t rate) noexcept
+
+cdef enum:
+    GREEN = 0
+    YELLOW = 1
+    RED = 2
+    MOST_REPORTS = 65536
+
+ctypedef uint32_t CrcTables[8][256]
+cdef CrcTables CRC16_TABLES, CRC32_TABLES
+
+
+cdef void fill_crc_tables(CrcTables tables, uint32_t reflected_polynomial) noexcept:
+    cdef uint32_t byte, remainder
+    cdef int step
+    for byte in range(256):
+        remainder = byte
+        for step in range(64):
+            remainder = (remainder >> 1) ^ (reflected_polynomial if remainder & 1 else 0)
+            if step % 8 == 7:
+                tables[step // 8][byte] = remainder
+
+
+fill_crc_tables(CRC16_TABLES, 0xA001)
+fill_crc_tables(CRC32_TABLES, 0xEDB88320U)
+
+
+cdef inline uint32_t reflected_crc(CrcTables tables, uint32_t remainder, const uint8_t* data,
+                                   uint64_t length) noexcept:
+    """Slicing by eight, which serves any reflected CRC of up to 32 bits."""
+    cdef uint64_t word
+    while length >= 8:
+        memcpy(&word, data, 8)
+        word ^= remainder
+        remainder = (
+            tables[7][word & 255] ^ tables[6][word >> 8 & 255]
+            ^ tables[5][word >> 16 & 255] ^ tables[4][word >> 24 & 255]
+            ^ tables[3][word >> 32 & 255] ^ tables[2][word >> 40 & 255]
+            ^ tables[1][word >> 48 & 255] ^ tables[0][word >> 56]
+        )
+        data += 8
+        length -= 8
+    for word in range(length):
+        remainder = (remainder >> 8) ^ tables[0][(remainder ^ data[word]) & 255]
+    return remainder
+
+
+cdef uint64_t crc16(const uint8_t* data, uint64_t length) noexcept:
+    return reflected_crc(CRC16_TABLES, 0, data, length)
+
+
+cdef uint64_t crc32(const uint8_t* data, uint64_t length) noexcept:
+    return reflected_crc(CRC32_TABLES, 0xFFFFFFFFU, data, length) ^ 0xFFFFFFFFU
+
+
+cdef uint64_t crc_ccitt(const uint8_t* data, uint64_t length) noexcept:
+    cdef uint64_t remainder = 0xFFFF, index
+    for index in range(length):
+        remainder ^= <uint64_t>data[index] << 8
+        for _ in range(8):
+            remainder = ((remainder << 1) ^ (0x1021 if remainder & 0x8000 else 0)) & 0xFFFF
+    return remainder
+
+
+cdef uint64_t csum16(const uint8_t* data, uint64_t length) noexcept:
+    cdef uint64_t total = 0, index
+    for index in range(length // 2):
+        total += data[2 * index] << 8 | data[2 * index + 1]
+    if length & 1:
+        total += data[length - 1] << 8
+    while total >> 16:
+        total = (total & 0xFFFF) + (total >> 16)
+    return total ^ 0xFFFF
+
+
+cdef uint64_t xor16(const uint8_t* data, uint64_t length) noexcept:
+    cdef uint64_t total = 0, index
+    for index in range(length):
+        total ^= data[index] << (0 if index & 1 else 8)
+    return total
+
+
+cdef uint64_t identity(const uint8_t* data, uint64_t length) noexcept:
+    cdef uint64_t value = 0, index
+    for index in range(min(length, <uint64_t>8)):
+        value = value << 8 | data[index]
+    return value
+
+
+cdef uint64_t append_bits(uint8_t* buffer, uint64_t position, const uint8_t* bits,
+                          uint64_t count) noexcept:
+    """Appends `count` bits, left-aligned and padded with zeros. May write one byte past them."""
+    cdef uint8_t* target = buffer + position // 8
+    cdef int shift = position % 8
+    cdef unsigned int carried = target[0] if shift else 0
+    cdef uint64_t index, size = (count + 7) // 8
+    for index in range(size):
+        target[index] = carried | bits[index] >> shift
+        carried = bits[index] << (8 - shift) & 255
+    target[size] = carried
+    return position + count
+
+
+cdef uint64_t draw_random(Shared* shared, uint64_t low, uint64_t high) noexcept:
+    """SplitMix64, with rejection so that every value is equally likely."""
+    cdef uint64_t span = high - low + 1, value
+    while True:
+        shared.random_state += 0x9E3779B97F4A7C15ULL
+        value = shared.random_state
+        value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9ULL
+        value = (value ^ value >> 27) * 0x94D049BB133111EBULL
+        value ^= value >> 31
+        if not span:
+            return value
+        if value >= (0 - span) % span:
+            return low + value % span
+
+
+cdef bint take_tokens(Shared* shared, Bucket* bucket, uint64_t cost) noexcept:
+    cdef uint64_t earned = tokens_earned(shared.now, shared.tick_ns, bucket.rate)
+    bucket.tokens += min(earned - bucket.earned, bucket.burst - bucket.tokens)
+    bucket.earned = earned
+    if bucket.tokens < cost:
+        return False
+    bucket.tokens -= cost
+    return True
+
+
+cdef uint64_t execute_meter(Shared* shared, Meter* meter, uint64_t cost) noexcept:
+    """The colour-blind two-rate marker of RFC 2698."""
+    if not meter.configured:
+        return GREEN
+    if not take_tokens(shared, &meter.peak, cost):
+        return RED
+    return GREEN if take_tokens(shared, &meter.committed, cost) else YELLOW
+
+
+cdef uint64_t begin_report(Shared* shared, const char* kind, const char* text) noexcept:
+    """Starts a digest or a message. When nobody collects them, the oldest are forgotten."""
+    cdef list reports = <list><void*>shared.reports
+    if len(reports) >= MOST_REPORTS:
+        del reports[: MOST_REPORTS // 2]
+    reports.append((kind.decode(), text.decode(errors="replace"), []))
+    return 0
+
+
+cdef uint64_t report_value(Shared* shared, const char* value, uint64_t size) noexcept:
+    (<list><void*>shared.reports)[-1][2].append(int.from_bytes(value[:size], "little", signed=True))
+    return 0
+
+
+def slots():
+    """The word-sized fields of a packet's head and of a switch's state, in order."""
+    cdef Packet packet
+    cdef Shared shared
+    memset(&packet, 0, sizeof(packet))
+    memset(&shared, 0, sizeof(shared))
+    return list(<object>packet), list(<object>shared)
+
+
+METER_BYTES = sizeof(Meter)
+CHOICE_BYTES = sizeof(Choice)
+
+# By the names that generated code calls them.
+ADDRESSES = {
+    "hash_crc16": <size_t>&crc16,
+    "hash_crc32": <size_t>&crc32,
+    "hash_crcCCITT": <size_t>&crc_ccitt,
+    "hash_csum16": <size_t>&csum16,
+    "hash_xor16": <size_t>&xor16,
+    "hash_identity": <size_t>&identity,
+    "append_bits": <size_t>&append_bits,
+    "draw_random": <size_t>&draw_random,
+    "execute_meter": <size_t>&execute_meter,
+    "begin_report": <size_t>&begin_report,
+    "report_value": <size_t>&report_value,
+}

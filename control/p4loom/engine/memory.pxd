@@ -1,0 +1,8 @@
+from libc.stdint cimport uint8_t
+
+
+cdef class Region:
+    cdef uint8_t* start
+    cdef readonly size_t size
+    cdef void* mapping
+    cdef size_t mapped_bytes

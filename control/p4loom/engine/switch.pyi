@@ -1,0 +1,38 @@
+from collections.abc import Iterable
+
+from typing_extensions import disjoint_base
+
+from p4loom.engine.memory import Region
+from p4loom.engine.native import Code
+from p4loom.engine.tables import Table
+
+MOST_FRAME_BYTES: int
+MOST_PASSES: int
+
+@disjoint_base
+class Switch:
+    def __init__(
+        self,
+        *,
+        drop_port: int = ...,
+        priority_queues: int = ...,
+        tick_ns: int = ...,
+        seed: int = ...,
+    ) -> None: ...
+    @property
+    def state(self) -> Region: ...
+    @property
+    def reports(self) -> list[tuple[str, str, list[int]]]: ...
+    @property
+    def abandoned(self) -> int: ...
+    def load(self, code: Code, tables: Iterable[Table]) -> None: ...
+    def set_multicast_group(self, group: int, replicas: Iterable[tuple[int, int]]) -> None: ...
+    def set_clone_session(self, session: int, replicas: Iterable[tuple[int, int]]) -> None: ...
+    def process(
+        self,
+        port: int,
+        frame: bytes,
+        now: int = ...,
+        lookups: list[tuple[int, bool, int, bytes]] | None = ...,
+    ) -> list[tuple[int, bytes]]: ...
+    def replay(self, arrivals: list[tuple[int, bytes]], now: int, gap_ticks: int) -> int: ...

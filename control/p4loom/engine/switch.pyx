@@ -1,0 +1,300 @@
+"""The v1model packet loop: generated stages, and between them what simple_switch does itself."""
+
+from array import array
+
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from p4loom.engine.abi cimport Packet, Shared
+from p4loom.engine.memory cimport Region
+from p4loom.engine.tables cimport Table
+
+from p4loom.engine.memory import GUARD_PAGES
+
+cdef enum:
+    # standard_metadata.instance_type
+    NORMAL = 0
+    INGRESS_CLONE = 1
+    EGRESS_CLONE = 2
+    RECIRCULATED = 4
+    REPLICATED = 5
+    RESUBMITTED = 6
+
+cdef enum:
+    _MOST_FRAME_BYTES = 65535
+    _MOST_PASSES = 1024
+
+MOST_FRAME_BYTES = _MOST_FRAME_BYTES
+# Resubmissions, recirculations and egress clones that one received frame may cause.
+MOST_PASSES = _MOST_PASSES
+
+
+cdef inline void clear_requests(Packet* packet) noexcept:
+    """A copy inherits neither the requests nor the truncation of its original."""
+    packet.truncate_at = <uint64_t>-1
+    memset(&packet.clone_session, 0, <char*>&packet.ingress_port - <char*>&packet.clone_session)
+
+
+cdef inline void clear_until(Packet* packet, size_t end) noexcept:
+    memset(&packet.ingress_port, 0, <char*>packet + end - <char*>&packet.ingress_port)
+
+
+cdef int collect(void* context, int port, const uint8_t* frame, int length) except -1:
+    (<list>context).append((port, PyBytes_FromStringAndSize(<const char*>frame, length)))
+    return 0
+
+
+cdef int tally(void* context, int port, const uint8_t* frame, int length) except -1:
+    (<uint64_t*>context)[0] += 1
+    return 0
+
+
+cdef bytes pack_replicas(replicas):
+    """(port, instance) pairs, in the order in which BMv2 sends them."""
+    ordered = sorted(replicas, key=lambda replica: replica[::-1])
+    return array("I", [number for port, instance in ordered for number in (port, instance)]).tobytes()
+
+
+cdef class Switch:
+    """One switch. It drops every frame until a program is loaded."""
+
+    def __init__(self, *, drop_port=511, priority_queues=1, tick_ns=1000, seed=0):
+        self.drop_port = drop_port
+        self.priority_queues = priority_queues
+        self.tick_ns = tick_ns
+        self.seed = seed & 0xFFFFFFFFFFFFFFFF
+
+    def __cinit__(self):
+        self.deferred = []
+        self.reports = []
+        self.groups = {}
+        self.sessions = {}
+
+    def load(self, code, tables):
+        """Run `code` from now on, with these tables and with all other state cleared."""
+        if self.busy:
+            raise RuntimeError("a switch cannot be loaded while it forwards a frame")
+        sizes = code.program.sizes
+        cdef Region state = Region(sizes.state_bytes)
+        cdef Region output = Region(sizes.header_bytes + _MOST_FRAME_BYTES)
+        cdef Region scratch = Region(sizes.hashed_bytes + _MOST_FRAME_BYTES)
+        cdef Region original = Region(sizes.packet_bytes)
+        cdef Region clone = Region(sizes.packet_bytes)
+        cdef Region replica = Region(sizes.packet_bytes)
+        cdef Shared* shared = <Shared*>state.start
+        cdef Table table
+        cdef size_t number
+        tables = tuple(tables)
+        if len(tables) != len(code.program.tables) or None in tables:
+            raise ValueError("these are not the program's tables")
+        for number, table in enumerate(tables):
+            (<void**>(shared + 1))[number] = &table.index
+        shared.tick_ns = self.tick_ns
+        shared.drop_port = self.drop_port
+        shared.random_state = self.seed
+        shared.scratch = <uint64_t>scratch.start
+        shared.reports = <uint64_t><void*>self.reports
+        self.shared, self.output = shared, output.start
+        self.original = <Packet*>original.start
+        self.clone = <Packet*>clone.start
+        self.replica = <Packet*>replica.start
+        self.packet_bytes = sizes.packet_bytes
+        self.metadata_end, self.validity_end = sizes.metadata_end, sizes.validity_end
+        self.parse = <Stage><size_t>code.addresses["parse"]
+        self.ingress = <Stage><size_t>code.addresses["ingress"]
+        self.egress = <Stage><size_t>code.addresses["egress"]
+        self.digest = <Stage><size_t>code.addresses["digest"]
+        self.deparse = <Deparse><size_t>code.addresses["deparse"]
+        self.preserve = <Preserve><size_t>code.addresses["preserve"]
+        self.state = state
+        self.owned = (code, tables, output, scratch, original, clone, replica)
+        self.groups, self.sessions = {}, {}
+        self.reports.clear()
+
+    def set_multicast_group(self, group, replicas):
+        """Send the group's packets to these (port, instance) pairs."""
+        self.groups[group] = pack_replicas(replicas)
+
+    def set_clone_session(self, session, replicas):
+        """Send the session's clones to these (port, instance) pairs."""
+        self.sessions[session] = pack_replicas(replicas)
+
+    def process(self, int port, bytes frame not None, uint64_t now=0, list lookups=None):
+        """The (port, frame) pairs that leave. `lookups` collects each table lookup on the way."""
+        cdef list outputs = []
+        cdef Region fenced
+        cdef const uint8_t* data = frame
+        cdef int length = min(len(frame), _MOST_FRAME_BYTES + 1)
+        if self.busy:
+            raise RuntimeError("a switch cannot take a frame while it forwards another")
+        if not self.shared:
+            return outputs
+        if GUARD_PAGES:
+            fenced = Region(length)
+            data = <uint8_t*>memcpy(fenced.start, data, length)
+        if lookups is not None:
+            self.shared.trace = <uint64_t><void*>lookups
+        try:
+            self.receive(port, data, length, now, collect, <void*>outputs)
+        finally:
+            self.shared.trace = 0
+        return outputs
+
+    def replay(self, list arrivals not None, uint64_t now, uint64_t gap_ticks):
+        """Receives each (port, frame), `gap_ticks` apart, and only counts the frames that leave."""
+        cdef uint64_t count = 0
+        cdef bytes frame
+        cdef int port
+        for port, frame in arrivals:
+            self.receive(port, frame, min(len(frame), _MOST_FRAME_BYTES + 1), now, tally, &count)
+            now += gap_ticks
+        return count
+
+    cdef int receive(self, int port, const uint8_t* frame, int length, uint64_t now,
+                     Emit emit, void* context) except -1:
+        cdef Packet* packet = self.original
+        if not packet or not 0 <= length <= _MOST_FRAME_BYTES:
+            return 0
+        if self.busy:
+            raise RuntimeError("a switch cannot take a frame while it forwards another")
+        self.busy, self.passes = True, 0
+        self.emit, self.context = emit, context
+        self.shared.now = now
+        self.begin(packet, port, frame, length)
+        packet.ingress_port = port
+        packet.packet_length = length
+        packet.ingress_global_timestamp = now
+        try:
+            self.run_ingress(packet)
+            if self.passes:
+                self.run_deferred()
+        finally:
+            self.busy = False
+            if self.passes:
+                self.deferred.clear()
+        return 0
+
+    cdef void begin(self, Packet* packet, uint64_t port, const uint8_t* frame,
+                    uint64_t length) noexcept:
+        """Header contents are left as they are: only their validity is cleared."""
+        packet.frame = <uint64_t>frame
+        packet.length = packet.counted_length = packet.current_length = length
+        packet.arrival_port = port
+        clear_requests(packet)
+        clear_until(packet, self.validity_end)
+
+    cdef void inherit(self, Packet* packet, Packet* source, uint64_t fields,
+                      uint64_t instance_type) noexcept:
+        """Leaves a copy only the metadata in its field list."""
+        clear_requests(packet)
+        clear_until(packet, self.metadata_end)
+        self.preserve(packet, self.shared, source, fields)
+        packet.instance_type = instance_type
+
+    cdef int run_ingress(self, Packet* packet) except -1:
+        self.parse(packet, self.shared)
+        if not packet.failed:
+            self.ingress(packet, self.shared)
+        if packet.failed:
+            self.abandoned += 1
+            return 0
+        if packet.clone_session:
+            self.clone_from_ingress(packet)
+        if packet.digest_list:
+            self.digest(packet, self.shared)
+        if packet.resubmit_list:
+            return self.defer(RESUBMITTED, packet, <uint8_t*>packet.frame, packet.length)
+        if packet.mcast_grp:
+            packet.instance_type = REPLICATED
+            return self.replicate(packet, self.groups.get(packet.mcast_grp))
+        if packet.egress_spec == self.drop_port:
+            return 0
+        packet.instance_type = NORMAL
+        return self.run_egress(packet, packet.egress_spec)
+
+    cdef int clone_from_ingress(self, Packet* packet) except -1:
+        """The clone is the frame as it arrived, so it is parsed afresh."""
+        cdef Packet* clone = self.clone
+        cdef bytes replicas = self.sessions.get(packet.clone_session - 1)
+        packet.clone_session = 0
+        if not replicas:
+            return 0
+        self.begin(clone, packet.arrival_port, <uint8_t*>packet.frame, packet.length)
+        clone.ingress_port = packet.arrival_port
+        self.parse(clone, self.shared)
+        clone.current_length = packet.length
+        self.inherit(clone, packet, packet.clone_list, INGRESS_CLONE)
+        return self.replicate(clone, replicas)
+
+    cdef int replicate(self, Packet* packet, bytes replicas) except -1:
+        cdef const uint32_t* pairs
+        cdef Packet* copy
+        cdef Py_ssize_t index, count
+        if replicas is None:
+            return 0
+        pairs, count = <const uint32_t*><char*>replicas, len(replicas) // 8
+        clear_requests(packet)
+        for index in range(count):
+            copy = packet
+            if index < count - 1:
+                copy = <Packet*>memcpy(self.replica, packet, self.packet_bytes)
+            copy.egress_rid = pairs[2 * index + 1]
+            self.run_egress(copy, pairs[2 * index])
+        return 0
+
+    cdef int run_egress(self, Packet* packet, uint64_t port) except -1:
+        """Egress follows ingress at once, so the queue between them is always empty."""
+        cdef uint64_t length
+        if packet.priority >= self.priority_queues:
+            return 0
+        packet.enq_timestamp = packet.egress_global_timestamp = self.shared.now
+        packet.enq_qdepth = packet.deq_qdepth = packet.deq_timedelta = 0
+        packet.qid = packet.priority
+        packet.egress_port = port
+        packet.egress_spec = self.drop_port + 1
+        packet.packet_length = packet.current_length
+        self.egress(packet, self.shared)
+        if packet.failed:
+            self.abandoned += 1
+            return 0
+        if packet.clone_session:
+            self.defer(EGRESS_CLONE, packet, <uint8_t*>packet.frame, packet.length)
+        if packet.egress_spec == self.drop_port:
+            return 0
+        length = self.deparse(packet, self.shared, self.output)
+        if packet.recirculate_list:
+            return self.defer(RECIRCULATED, packet, self.output, length)
+        return self.emit(self.context, port, self.output, min(length, packet.truncate_at))
+
+    cdef int defer(self, uint64_t instance_type, Packet* packet, const uint8_t* frame,
+                   uint64_t length) except -1:
+        if self.passes >= _MOST_PASSES or length > _MOST_FRAME_BYTES:
+            self.abandoned += 1
+            return 0
+        self.passes += 1
+        self.deferred.append((instance_type, (<char*>packet)[:self.packet_bytes], frame[:length]))
+        return 0
+
+    cdef int run_deferred(self) except -1:
+        cdef Packet* packet = self.original
+        cdef Packet* source = self.clone
+        cdef uint64_t instance_type
+        cdef bytes snapshot, frame
+        while self.deferred:
+            instance_type, snapshot, frame = self.deferred.pop(0)
+            memcpy(source, <char*>snapshot, self.packet_bytes)
+            if instance_type == EGRESS_CLONE:
+                memcpy(packet, source, self.packet_bytes)
+                packet.frame = <uint64_t><char*>frame
+                self.inherit(packet, source, source.clone_list, EGRESS_CLONE)
+                self.replicate(packet, self.sessions.get(source.clone_session - 1))
+                continue
+            self.begin(packet, source.arrival_port, frame, len(frame))
+            if instance_type == RESUBMITTED:
+                self.inherit(packet, source, source.resubmit_list, RESUBMITTED)
+            else:
+                self.inherit(packet, source, source.recirculate_list, RECIRCULATED)
+            packet.packet_length = len(frame)
+            self.run_ingress(packet)
+        return 0

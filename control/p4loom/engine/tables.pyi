@@ -1,0 +1,39 @@
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias, final
+
+_Match: TypeAlias = tuple[int, int, int, int, int]
+_Target: TypeAlias = Member | tuple[int, bytes]
+
+ADDRESSES: dict[str, int]
+GROUP: int
+NO_ACTION: int
+
+@final
+class Member:
+    def __new__(cls, data_bytes: int) -> Member: ...
+    def set_action(self, action: int, data: bytes) -> None: ...
+    def set_members(self, members: Iterable[Member]) -> None: ...
+
+@final
+class Entry:
+    record: Any
+    counts: tuple[int, int]
+    meter: bytes
+    def assign(self, target: _Target) -> None: ...
+
+@final
+class Table:
+    def __new__(
+        cls,
+        number: int,
+        words: int,
+        data_bytes: int,
+        range_masks: Sequence[int] = ...,
+        meters_bytes: bool = ...,
+    ) -> Table: ...
+    def __len__(self) -> int: ...
+    def get(self, match: _Match) -> Entry | None: ...
+    def items(self) -> list[tuple[_Match, Entry]]: ...
+    def set_default(self, target: _Target) -> None: ...
+    def insert(self, match: _Match, target: _Target, record: Any = ...) -> Entry: ...
+    def delete(self, match: _Match) -> None: ...
