@@ -34,6 +34,10 @@ def run(
     `pcap` is a folder for each host's frames.
     """
     scenario = load(scenario, None if seed is None else {"seed": seed})
+    if lab is not None:
+        from p4loom.backends.wallclock_lab import under_lab_policy
+
+        scenario = under_lab_policy(lab, scenario)
     job = make_job(scenario)
     topology, program = job.deployment.topology, job.deployment.program
     struck_links(scenario, topology)  # so that a bad name is reported before anything starts
@@ -43,6 +47,7 @@ def run(
         with capturing(testbed, topology.hosts, pcap) if pcap else nullcontext():
             outcome = job.drive(testbed)
         measured = measurement.finish()
+        remarks: list[str] = getattr(testbed, "notes", list)()
     result = Result(
         **dict(outcome),
         **measured,
@@ -61,7 +66,7 @@ def run(
             "dropped": sum(result.drops.values()),
         }
     )
-    result.notes = list(dict.fromkeys([*topology.notes, *result.notes]))
+    result.notes = list(dict.fromkeys([*topology.notes, *result.notes, *remarks]))
     if testbed.stretch != 1:
         result.notes.append(
             f"link rates were divided by {testbed.stretch:,.0f}, and timers stretched alike, so "
@@ -75,9 +80,9 @@ def open_testbed(
 ) -> AbstractContextManager[Testbed]:
     """A fabric loaded with the job's deployment."""
     if lab is not None:
-        from p4loom.backends.wallclock import open_lab
+        from p4loom.backends.wallclock_lab import open_lab
 
-        return open_lab(lab, job.deployment)
+        return open_lab(lab, job.deployment, getattr(job, "replan", None))
     if backend == "bmv2":
         from p4loom.backends.wallclock import open_wallclock
 

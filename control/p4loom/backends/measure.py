@@ -13,6 +13,7 @@ from p4loom.result import LinkResult, PlaneResult, Timeline
 from p4loom.testbed import Job, Testbed
 
 _FIRST_INTERVAL_NS = 250
+_WALL_INTERVAL_NS = 40_000_000  # a sample of real links takes milliseconds from the hosts
 _MOST_SAMPLES = 256
 
 Progress = Callable[[float], None]
@@ -33,6 +34,8 @@ class Measurement:
         self._first_load = testbed.link_load()
         self._samples: list[tuple[float, list[int], int, dict[str, float]]] = []
         self._interval_ns = _FIRST_INTERVAL_NS
+        if testbed.stretch != 1:
+            self._interval_ns = max(_FIRST_INTERVAL_NS, round(_WALL_INTERVAL_NS / testbed.stretch))
         testbed.at(0, self._tick, background=True)
 
     def keep_counters(self, switch: str) -> None:
