@@ -73,10 +73,16 @@ def _read(file: Path) -> tuple[Source, Any]:
 
 def _with_default_workload(data: Any) -> Any:
     """`--set workload.bytes=N` on a scenario without a workload means the default one."""
-    workload = data.get("workload") if isinstance(data, dict) else None
+    workload = data.get("workload", {}) if isinstance(data, dict) else None
+    if isinstance(workload, dict) and "kind" not in workload and _is_lumorph(data.get("topology")):
+        return {**data, "workload": {"kind": "tenants", **workload}}
     if isinstance(workload, dict) and set(workload) == {"bytes"}:
         return {**data, "workload": {"kind": "permutation", **workload}}
     return data
+
+
+def _is_lumorph(topology: Any) -> bool:
+    return isinstance(topology, dict) and topology.get("kind") == "lumorph"
 
 
 def _replaced(data: Any, parts: list[str], value: Any, dotted: str) -> Any:

@@ -11,14 +11,17 @@ from p4loom.scenario.base import Name, Section
 Algorithm = Literal["ring", "lumorph2", "lumorph4"]
 """The all-reduce schedules that run over circuits."""
 
+LARGEST_BYTES = 2**50
+
 # v1model numbers ports in nine bits; 0 is left unused, and 510 and 511 are the CPU and drop ports.
 _PORTS_PER_SWITCH = 509
+_DEFAULT_TENANT_GPUS = (6, 8)
 
 
 class Lumorph(Section):
     """Photonic wafers with a GPU on each tile. Fibres join every pair of wafers."""
 
-    kind: Literal["lumorph"] = Field(description="The kind.")
+    kind: Literal["lumorph"]
     wafers: int = Field(8, ge=1, le=64, description="Wafers. Each is one switch.")
     tiles_per_wafer: int = Field(32, ge=1, le=32, description="Tiles, and so GPUs, on a wafer.")
     wavelengths: int = Field(16, ge=1, le=128, description="Wavelengths of each tile.")
@@ -74,8 +77,8 @@ class Tenant(Section):
     gpus: Annotated[int, Strict(), Field(ge=1)] | Annotated[list[Name], Field(min_length=1)] = (
         Field(description="How many GPUs; or which, as host names in rank order.")
     )
-    bytes: int = Field(
-        65_536, ge=1, description="Each GPU's buffer, rounded up to whole 32-bit integers."
+    bytes: int | None = Field(
+        None, ge=1, le=LARGEST_BYTES, description="Each GPU's buffer. Default the workload's."
     )
     algorithm: Literal["auto", Algorithm] = Field(
         "auto", description="`auto` takes the fastest by the model whose circuits fit."
@@ -87,23 +90,38 @@ class Tenants(Section):
     """Tenants of a `lumorph` rack, each running an all-reduce over circuits of its own."""
 
     kind: Literal["tenants"]
-    tenants: list[Tenant] = Field(min_length=1, description="The tenants, admitted in order.")
+    tenants: list[Tenant] | None = Field(
+        None,
+        min_length=1,
+        description="The tenants. Default one of 6 GPUs and one of 8, or a smaller rack whole.",
+    )
+    bytes: int = Field(
+        65_536,
+        ge=1,
+        le=LARGEST_BYTES,
+        description="Each GPU's buffer. It is rounded up to whole 32-bit integers.",
+    )
     placement: Literal["packed", "random"] = Field(
         "packed", description="Take free GPUs from as few wafers as possible, or by the seed."
     )
     payload_bytes: int = Field(
-        8192, ge=64, le=9216, multiple_of=16, description="Data in a full frame."
+        8192, ge=64, le=9216, multiple_of=32, description="Data in a full frame."
     )
 
-    @property
-    def names(self) -> list[str]:
-        """Each tenant's name, given or default."""
-        return [tenant.name or f"t{index}" for index, tenant in enumerate(self.tenants)]
+    def listed(self, rack: Lumorph) -> dict[str, Tenant]:
+        """The tenants by name, with the defaults that depend on the rack."""
+        sizes = _DEFAULT_TENANT_GPUS if sum(_DEFAULT_TENANT_GPUS) <= rack.gpus else (rack.gpus,)
+        tenants = self.tenants or [Tenant(gpus=size) for size in sizes]
+        return dict(zip(_names(tenants), tenants, strict=True))
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
-        names = self.names
+        names = _names(self.tenants or [])
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two tenants are named '{name}'")
         return self
+
+
+def _names(tenants: list[Tenant]) -> list[str]:
+    return [tenant.name or f"t{index}" for index, tenant in enumerate(tenants)]

@@ -14,5 +14,7 @@ _MODULES: dict[str, str] = {}
 def make_job(scenario: Scenario) -> Job:
     """Check the scenario against its topology, and get its workload ready."""
     name = _MODULES.get(scenario.workload.kind, "transfers")
+    if scenario.topology.kind == "lumorph" or scenario.workload.kind == "tenants":
+        name = "optical"  # a rack's wafers run circuit.p4, whatever the workload
     job: Job = importlib.import_module(f"p4loom.workloads.{name}").make_job(scenario)
     return job
