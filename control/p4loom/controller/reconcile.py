@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
@@ -42,18 +41,17 @@ def find_changes(client: SwitchClient, program: Program, entries: Iterable[Entry
 
 
 def write_changes(
-    clients: Sequence[SwitchClient], changes: Mapping[str, Changes], drain_s: float = 0
+    clients: Sequence[SwitchClient],
+    changes: Mapping[str, Changes],
+    before_deletes: Callable[[], None] | None = None,
 ) -> None:
-    """Make before break: inserts, then modifies, then deletes, each done everywhere first.
-
-    `drain_s` is how long packets that are under way may still need what is about to be deleted.
-    """
+    """Make before break: inserts, then modifies, then deletes, each done everywhere first."""
     busy = [client for client in clients if changes.get(client.name)]
     in_parallel(lambda client: _write_in_order(client, changes[client.name].inserts), busy)
     in_parallel(lambda client: _write_in_order(client, changes[client.name].modifies), busy)
-    if any(changes[client.name].deletes for client in busy):
-        time.sleep(drain_s)
-        in_parallel(lambda client: _write_in_order(client, changes[client.name].deletes), busy)
+    if before_deletes:
+        before_deletes()
+    in_parallel(lambda client: _write_in_order(client, changes[client.name].deletes), busy)
 
 
 def reconcile(
@@ -62,14 +60,13 @@ def reconcile(
     entries: Callable[[str], Iterable[Entry]],
     *,
     dry_run: bool = False,
-    drain_s: float = 0,
 ) -> dict[str, Changes]:
     """Give each switch `entries(name)`, and return what that took. A second call writes nothing."""
     wanted = {client.name: list(entries(client.name)) for client in clients}
     found = in_parallel(lambda client: find_changes(client, program, wanted[client.name]), clients)
     changes = dict(zip(wanted, found, strict=True))
     if not dry_run:
-        write_changes(clients, changes, drain_s)
+        write_changes(clients, changes)
     return changes
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 
+from p4loom.errors import InputError
 from p4loom.pipeline.deployment import Deployment
 from p4loom.topology.graph import Topology
 
@@ -14,6 +15,7 @@ _FRAME_BYTES = 4200
 _SWITCH_VISITS_PER_S = 2000  # full frames; acknowledgements come on top. Half of two cores.
 _QUIET_STRETCH = 20_000  # a process that waits 10 ms for a core is then 0.5 us late
 _PATIENCE_S = 10
+_MOST_STRETCH = 10**8
 
 
 def lowest_stretch(topology: Topology) -> float:
@@ -39,6 +41,13 @@ def choose_stretch(deployment: Deployment) -> float:
 def lab_stretch(topology: Topology) -> float:
     """For work by hand: the fastest link carries `LAB_LINK_MBPS`."""
     return max(1, max(link.gbps for link in topology.links) * 1000 / LAB_LINK_MBPS)
+
+
+def check_stretch(stretch: float) -> float:
+    """`stretch`, if a user may ask for it."""
+    if not 1 <= stretch <= _MOST_STRETCH:
+        raise InputError(f"the stretch must be from 1 to {_MOST_STRETCH:,}, not {stretch:g}")
+    return stretch
 
 
 def _switches_on_a_long_path(topology: Topology) -> int:

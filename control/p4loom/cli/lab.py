@@ -1,0 +1,289 @@
+"""The commands of a lasting lab: `up`, `status`, `down`, `exec`, `shell`, `counters`, `fault`."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from p4loom.cli.common import JsonFlag, ScenarioFile, SetOption, note, out, print_json
+from p4loom.errors import InputError, RunError
+from p4loom.lab.folder import DEFAULT_LAB, LabFolder
+
+if TYPE_CHECKING:
+    from p4loom.controller.counters import SwitchCounters
+    from p4loom.lab.lasting import Lab
+
+app = typer.Typer()
+
+LabName = Annotated[str, typer.Option("--lab", metavar="NAME", help="The lab's name.")]
+
+_COLUMNS = ("packets_in", "bytes_in", "packets_out", "bytes_out", "trimmed", "marked")
+
+
+class Backend(StrEnum):
+    """What runs each switch."""
+
+    EMBEDDED = "embedded"
+    BMV2 = "bmv2"
+
+
+class FaultKind(StrEnum):
+    """What `p4loom fault` can do."""
+
+    LINK_DOWN = "link_down"
+    LOSS = "loss"
+    CORRUPTION = "corruption"
+    SWITCH_DOWN = "switch_down"
+    BLACKHOLE = "blackhole"
+    RESTART = "restart"
+    CLEAR = "clear"
+
+
+@app.command()
+def up(
+    file: ScenarioFile,
+    name: LabName = DEFAULT_LAB,
+    backend: Annotated[Backend, typer.Option(help="What runs each switch.")] = Backend.EMBEDDED,
+    stretch: Annotated[
+        float | None, typer.Option(help="Divide link rates by this. Default: down to 20 Mb/s.")
+    ] = None,
+    listen: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Serve P4Runtime here. It has no password.")
+    ] = "127.0.0.1",
+    first_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Number P4Runtime's ports from this.")
+    ] = None,
+    settings: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Start a fabric that lasts until `down`."""
+    from p4loom.lab.lasting import Lab
+    from p4loom.scenario.loading import load, parse_overrides
+
+    with Lab.up(
+        load(file, parse_overrides(settings)),
+        name,
+        backend="bmv2" if backend is Backend.BMV2 else "embedded",
+        stretch=stretch,
+        listen=listen,
+        first_port=first_port,
+    ) as lab:
+        _report(lab, as_json)
+
+
+@app.command()
+def status(name: LabName = DEFAULT_LAB, as_json: JsonFlag = False) -> None:
+    """List a lab's P4Runtime addresses, health and faults. Exit status 1 if a switch is unwell."""
+    with _open(name) as lab:
+        _report(lab, as_json)
+
+
+@app.command()
+def down(
+    name: LabName = DEFAULT_LAB,
+    everything: Annotated[bool, typer.Option("--all", help="Every lab of yours.")] = False,
+) -> None:
+    """End a lab's processes, those on its hosts included, and remove all that it made."""
+    from p4loom.lab.fabric import end_fabric
+    from p4loom.lab.state import lasting_labs
+
+    for each in lasting_labs() if everything else [name]:
+        ended = end_fabric(LabFolder.named(each))
+        out.print(f"Lab {each} is down." if ended else f"No lab named {each} was up.")
+    if others := lasting_labs():
+        note(f"still up: {', '.join(others)}")
+
+
+@app.command("exec", context_settings={"allow_interspersed_args": False})
+def execute(
+    host: Annotated[str, typer.Argument(metavar="HOST")],
+    command: Annotated[list[str], typer.Argument(metavar="CMD...")],
+    name: LabName = DEFAULT_LAB,
+) -> None:
+    """Run a program on a host, as in `p4loom exec h0 ping h5`. Hosts speak IPv6."""
+    name, command = _take_lab_option(name, command)
+    with _open(name) as lab, lab.entering(host, command) as (arguments, descriptors):
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, True)
+        os.execv(arguments[0], arguments)
+
+
+@app.command()
+def shell(
+    switch: Annotated[str, typer.Argument(metavar="SWITCH")],
+    name: LabName = DEFAULT_LAB,
+    script: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", exists=True, dir_okay=False, help="Run `python FILE ADDRESS DEVICE_ID`."
+        ),
+    ] = None,
+) -> None:
+    """Open p4runtime-shell on a switch. The first use installs it, in an environment of its own."""
+    from p4loom.lab.blueprint import DEVICE_ID
+    from p4loom.lab.shell import shell_command, shell_python
+
+    with _open(name) as lab:
+        address = lab.addresses[lab.switch_named(switch)]
+    command = shell_command(shell_python(note), address, DEVICE_ID, script)
+    os.execv(command[0], command)
+
+
+@app.command()
+def counters(
+    switches: Annotated[
+        list[str] | None, typer.Argument(metavar="[SWITCH]...", help="Show these, port by port.")
+    ] = None,
+    name: LabName = DEFAULT_LAB,
+    watch_s: Annotated[
+        float | None,
+        typer.Option("--watch", min=0.1, metavar="SECONDS", help="Keep showing what was added."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what the switches have forwarded, trimmed, marked and dropped."""
+    with _open(name) as lab:
+        chosen = [lab.switch_named(switch) for switch in switches or lab.topology.switches]
+        now = _read_counters(lab, chosen)
+        _show_counters(lab, now, bool(switches), as_json)
+        while watch_s:
+            time.sleep(watch_s)
+            before, now = now, _read_counters(lab, chosen)
+            added = {key: now[key] - before[key] if key in before else now[key] for key in now}
+            if not as_json:
+                out.clear()
+                out.print(f"In the last {watch_s:g} s:")
+            _show_counters(lab, added, bool(switches), as_json)
+        if len(now) < len(set(chosen)):
+            raise typer.Exit(1)
+
+
+@app.command()
+def fault(
+    kind: Annotated[
+        FaultKind, typer.Argument(help="`restart` leaves a switch empty until `apply`.")
+    ],
+    nodes: Annotated[
+        list[str] | None, typer.Argument(metavar="[NODE]...", help="A switch, or a link's ends.")
+    ] = None,
+    rate: Annotated[float | None, typer.Option(help="For loss and corruption, 0 to 1.")] = None,
+    name: LabName = DEFAULT_LAB,
+) -> None:
+    """Break a link or a switch, or `clear` faults: a node's, a link's, or all."""
+    nodes = nodes or []
+    with _open(name) as lab:
+        if kind is FaultKind.CLEAR:
+            lines = [f"Cleared: {each}" for each in lab.faults.clear(*nodes)] or ["None to clear."]
+        elif kind is not FaultKind.RESTART:
+            lines = [f"Started: {lab.faults.add(kind.value, *nodes, rate=rate)}"]
+        elif len(nodes) == 1:
+            lab.restart_switch(nodes[0])
+            lines = [f"{nodes[0]} has restarted with no pipeline; `p4loom apply` repairs it."]
+        else:
+            raise InputError("restart takes one switch")
+    out.print("\n".join(lines), markup=False)
+
+
+def _open(name: str) -> Lab:
+    from p4loom.lab.lasting import Lab
+
+    return Lab.open(name)
+
+
+def _take_lab_option(name: str, command: list[str]) -> tuple[str, list[str]]:
+    """`--lab` may also follow the host, or end the line. After a `--`, all is the program's."""
+    if command[0] == "--lab" and len(command) > 1:
+        name, command = command[1], command[2:]
+    elif command[0].startswith("--lab="):
+        name, command = command[0].removeprefix("--lab="), command[1:]
+    elif command[0] != "--" and command[-2:-1] == ["--lab"]:
+        name, command = command[-1], command[:-2]
+    command = command[command[:1] == ["--"] :]
+    if not command:
+        raise InputError("give a program to run, as in `p4loom exec h0 ping h5`")
+    return name, command
+
+
+def _report(lab: Lab, as_json: bool) -> None:
+    from p4loom.lab.health import HEALTHY
+
+    switches, faults, hosts = lab.health(), lab.faults.active(), list(lab.topology.hosts)
+    backend = lab.fabric.blueprint.switch
+    if as_json:
+        about = {"lab": lab.name, "backend": backend, "stretch": lab.stretch, "hosts": hosts}
+        by_name = {each.name: asdict(each) for each in switches}
+        print_json({**about, "switches": by_name, "faults": faults})
+    else:
+        mbps = max(link.gbps for link in lab.topology.links) * 1000 / lab.stretch
+        out.print(
+            f"Lab {lab.name}: {len(switches)} {backend} switches and {len(hosts)} hosts. Links "
+            f"run {lab.stretch:,.0f} times slower than nominal, at up to {mbps:,.3g} Mb/s."
+        )
+        rows = [(s.name, s.address, s.device_id, s.pid or "", s.health) for s in switches]
+        _print_table(("switch", "P4Runtime", "device", "pid", "health"), rows)
+        for each in faults:
+            out.print(f"Fault: {each}", markup=False)
+    if unwell := [each for each in switches if each.health != HEALTHY]:
+        raise RunError(
+            f"{unwell[0].name} {unwell[0].health} (log: {unwell[0].log}); "
+            "`p4loom apply FILE` starts and loads switches again"
+        )
+
+
+def _read_counters(lab: Lab, switches: list[str]) -> dict[str, SwitchCounters]:
+    from p4loom.controller.reconcile import in_parallel
+
+    def read(switch: str) -> SwitchCounters | None:
+        try:
+            return lab.counters(switch)
+        except RunError as error:
+            note(str(error))
+            return None
+
+    lab.faults.active()  # fails at once if the lab has gone
+    found = zip(switches, in_parallel(read, switches), strict=True)
+    return {switch: counted for switch, counted in found if counted is not None}
+
+
+def _show_counters(
+    lab: Lab, found: dict[str, SwitchCounters], by_port: bool, as_json: bool
+) -> None:
+    data: dict[str, Any] = {}
+    rows: list[tuple[object, ...]] = []
+    for switch, counted in found.items():
+        ports = {
+            port: {column: getattr(counted, column)[port.number] for column in _COLUMNS}
+            for port in lab.topology.ports(switch)
+        }
+        totals = {column: getattr(counted, column).total() for column in _COLUMNS}
+        listed = [{"port": port.number, "peer": port.peer, **row} for port, row in ports.items()]
+        data[switch] = {**totals, "drops": dict(counted.drops), "ports": listed}
+        drops = ", ".join(f"{reason} {count:,}" for reason, count in counted.drops.items())
+        rows.append((switch, *(f"{count:,}" for count in totals.values()), drops))
+        for port, row in ports.items() if by_port else ():
+            rows.append((f"  {port.number}: {port.peer}", *(f"{n:,}" for n in row.values()), ""))
+    if as_json:
+        print_json({"switches": data})
+        out.file.flush()
+    else:
+        headings = ("switch", *(column.replace("_", " ") for column in _COLUMNS), "drops")
+        _print_table(headings, rows, numbers=headings[1:-1])
+
+
+def _print_table(headings: tuple[str, ...], rows: list[Any], numbers: tuple[str, ...] = ()) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(
+            heading, justify="right" if heading in numbers else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    out.print(table)

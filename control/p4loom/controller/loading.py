@@ -1,0 +1,153 @@
+"""Puts a deployment on real switches: the pipeline where it is missing, then the entries."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from finsy.proto import p4r
+
+from p4loom.controller.diff import Changes, diff, read_entities
+from p4loom.controller.grpc_client import DEFAULT_TIMEOUT_S, GrpcClient, cookie_of, is_our_cookie
+from p4loom.controller.inventory import Inventory
+from p4loom.controller.reconcile import in_parallel, write_changes
+from p4loom.errors import RunError
+from p4loom.pipeline.deployment import Deployment
+from p4loom.pipeline.program import Program
+
+
+@dataclass(frozen=True)
+class ApplyOptions:
+    """How to go about it."""
+
+    dry_run: bool = False
+    force: bool = False
+    """Replace a pipeline that p4loom did not load."""
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    election_id: int | None = None
+    """Replaces the inventory's."""
+    drain_s: float = 0.2
+    """How long packets on their way may still need an entry that is about to be deleted."""
+
+
+@dataclass
+class Applied:
+    """What was written to each switch; in a dry run, what would be."""
+
+    program: Program
+    changes: dict[str, Changes] = field(default_factory=dict)
+    loaded: list[str] = field(default_factory=list)
+    """The switches that were given the pipeline."""
+    skipped: list[str] = field(default_factory=list)
+    """Denied switches that did not answer."""
+
+    @property
+    def writes(self) -> int:
+        """The number of updates, over all switches."""
+        return sum(map(len, self.changes.values()))
+
+
+def apply_deployment(
+    deployment: Deployment,
+    inventory: Inventory,
+    options: ApplyOptions | None = None,
+    *,
+    may_be_absent: Collection[str] = (),
+    known_empty: Collection[str] = (),
+    update_hosts: Callable[[], None] | None = None,
+) -> Applied:
+    """Write what differs. Nothing is written unless every switch answers and can be had.
+
+    Switches in `may_be_absent` need not answer, and those in `known_empty` are not asked.
+    `update_hosts` is called when the new paths work and the old ones still do.
+    """
+    options, program = options or ApplyOptions(), deployment.program
+    wanted = {
+        name: [entry.encode(program.schema) for entry in deployment.entries(name, switch.target)]
+        for name, switch in inventory.items()
+    }
+    clients = [
+        replace(each, election_id=options.election_id or each.election_id).client(
+            timeout_s=options.timeout_s, primary=False
+        )
+        for each in inventory.values()
+    ]
+    with ExitStack() as stack:
+        stack.callback(in_parallel, GrpcClient.close, clients)
+        applied = _survey(clients, program, wanted, options.force, may_be_absent, known_empty)
+        if options.dry_run:
+            return applied
+        fresh = [client for client in clients if client.name in applied.loaded]
+        running = [each for each in clients if applied.changes.get(each.name) and each not in fresh]
+        in_parallel(GrpcClient.become_primary, fresh + running)
+        # A fresh switch is whole before any other is told to use it.
+        in_parallel(lambda client: load_switch(client, program, wanted[client.name]), fresh)
+
+        def before_deletes() -> None:
+            if update_hosts:
+                update_hosts()
+            if any(changes.deletes for changes in applied.changes.values()):
+                time.sleep(options.drain_s)
+
+        write_changes(running, applied.changes, before_deletes)
+    return applied
+
+
+def load_switch(client: GrpcClient, program: Program, entities: list[p4r.Entity]) -> None:
+    """Give a switch the program and these entries, whatever it held."""
+    client.set_pipeline(program)
+    # Some switches keep their multicast groups across pipelines.
+    client.write(diff(program.schema, read_entities(client, program.schema), entities).updates)
+
+
+def runs_program(client: GrpcClient, program: Program, *, force: bool = True) -> bool:
+    """Whether the switch has the program. Without `force`, a stranger's pipeline is an error."""
+    config = client.get_pipeline()
+    if config.cookie.cookie == cookie_of(program):
+        return True
+    if not config.p4info.ByteSize() or is_our_cookie(config.cookie.cookie):
+        return False
+    if client.get_pipeline(with_device_config=True).p4_device_config == program.bmv2_json:
+        return True  # our program, loaded by another tool
+    if force:
+        return False
+    tables = ", ".join(table.preamble.name for table in config.p4info.tables[:3]) or "none"
+    raise RunError(
+        f"switch {client.name}: it runs a pipeline that p4loom did not load (tables: {tables}); "
+        "pass --force to replace it and lose its entries"
+    )
+
+
+def _survey(
+    clients: list[GrpcClient],
+    program: Program,
+    wanted: dict[str, list[p4r.Entity]],
+    force: bool,
+    may_be_absent: Collection[str],
+    known_empty: Collection[str],
+) -> Applied:
+    def look(client: GrpcClient) -> tuple[bool, Changes] | None:
+        if client.name in known_empty:
+            return False, diff(program.schema, [], wanted[client.name])
+        try:
+            client.connect()
+        except RunError:
+            if client.name in may_be_absent:
+                return None
+            raise
+        client.schema = program.schema
+        running = runs_program(client, program, force=force)
+        present = read_entities(client, program.schema) if running else []
+        return running, diff(program.schema, present, wanted[client.name])
+
+    applied = Applied(program)
+    for client, found in zip(clients, in_parallel(look, clients), strict=True):
+        if found is None:
+            applied.skipped.append(client.name)
+            continue
+        running, applied.changes[client.name] = found
+        if not running:
+            applied.loaded.append(client.name)
+    return applied

@@ -1,0 +1,47 @@
+"""The stock p4runtime-shell. It pins an old protobuf, so it gets an environment of its own."""
+
+from __future__ import annotations
+
+import fcntl
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from p4loom.errors import RunError
+from p4loom.files import cache_folder
+
+REQUIREMENT = "p4runtime-shell==0.0.6"
+
+
+def shell_python(announce: Callable[[str], None] = lambda _: None) -> Path:
+    """The interpreter that has p4runtime-shell. The first call installs it, with pip."""
+    folder = cache_folder(f"p4runtime-shell-py{sys.version_info.major}.{sys.version_info.minor}")
+    python, receipt = folder / "bin" / "python", folder / "installed"
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with folder.with_name(f"{folder.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (python.exists() and receipt.exists() and receipt.read_text() == REQUIREMENT):
+                announce(f"installing {REQUIREMENT} in {folder}; this happens once")
+                _run(sys.executable, "-m", "venv", "--clear", str(folder))
+                _run(str(python), "-m", "pip", "install", "--quiet", "--retries=1", REQUIREMENT)
+                receipt.write_text(REQUIREMENT)
+    except OSError as error:
+        raise RunError(f"cannot install {REQUIREMENT} in {folder}: {error.strerror}") from None
+    return python
+
+
+def shell_command(python: Path, address: str, device_id: int, script: Path | None) -> list[str]:
+    """The interactive shell, or a script that gets the address and device id as arguments."""
+    if script:
+        return [str(python), str(script), address, str(device_id)]
+    options = ["--grpc-addr", address, "--device-id", str(device_id)]
+    return [str(python), "-m", "p4runtime_sh", *options]
+
+
+def _run(*command: str) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        said = "\n".join((done.stderr or done.stdout).strip().splitlines()[-3:])
+        raise RunError(f"cannot install {REQUIREMENT}, which needs a package index once:\n{said}")
