@@ -134,6 +134,18 @@ class Plan:
         path = self._path(first, Way(walk, arrival, 1), 1)
         return path._replace(containers=self._containers(walk, arrival))
 
+    def containers_back(self, path: Path) -> tuple[int, ...]:
+        """The containers that retrace `path` to its source. Empty if it has none itself."""
+        if not path.containers:
+            return ()
+        first, last = (self.topology.links[path.links[end]] for end in (0, -1))
+        if not self._parallel_links.isdisjoint(path.links[1:-1]):
+            host = last.a if self.topology.is_host(last.a) else last.b
+            return self.source_route(host, path.dst_port, path.links[::-1]).containers
+        usids = [*map(self.addresses.usid, reversed(path.switches))]
+        usids.append(HOST_USIDS | (first.a_port if first.a == path.switches[0] else first.b_port))
+        return self.addresses.containers(usids)
+
     def with_demands(self, demands: Mapping[Pair, int]) -> Plan:
         """The plan for a workload that sends these bytes: it settles which short paths collide."""
         if self.scenario.routing.longer_paths != "on_collision":

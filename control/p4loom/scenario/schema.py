@@ -13,9 +13,21 @@ from p4loom.scenario.optical import Tenants
 from p4loom.scenario.policy import Routing, Trimming
 from p4loom.scenario.source import Key, Source
 from p4loom.scenario.topologies import TopologySpec
-from p4loom.scenario.transfers import Permutation, Transport
+from p4loom.scenario.transfers import (
+    AllReduce,
+    AllToAll,
+    Flows,
+    HtsimMatrix,
+    Incast,
+    KvTransfer,
+    Permutation,
+    Transport,
+)
 
-Workload = Annotated[Permutation | Tenants, Field(discriminator="kind")]
+Workload = Annotated[
+    Permutation | Incast | AllToAll | AllReduce | Flows | HtsimMatrix | KvTransfer | Tenants,
+    Field(discriminator="kind"),
+]
 
 
 class Scenario(Section):
