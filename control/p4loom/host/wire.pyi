@@ -1,0 +1,15 @@
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+def use_native_crc(wanted: bool) -> bool: ...
+def encode(
+    fields: Mapping[str, int],
+    source: int,
+    destination: int,
+    containers: Sequence[int] = ...,
+    payload: bytes = ...,
+    macs: bytes = ...,
+) -> bytes: ...
+def decode(
+    frame: bytes, trimmed_dscps: Iterable[int] = ...
+) -> tuple[Literal["sound", "trimmed", "foreign", "malformed", "bad_icrc"], dict[str, int]]: ...
