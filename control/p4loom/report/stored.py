@@ -26,7 +26,10 @@ def read_result(path: Path | str) -> Result:
 
 def write_results(result: Result, folder: Path | str) -> None:
     """Write result.json, the CSV tables and report.html into `folder`, replacing those there."""
+    from p4loom.report.page import report_html  # matplotlib takes half a second to import
+
     folder = Path(folder)
     write_atomically(folder / RESULT_FILE, result.model_dump_json() + "\n")
     for name, text in csv_files(result).items():
         write_atomically(folder / name, text)
+    write_atomically(folder / "report.html", report_html(result))

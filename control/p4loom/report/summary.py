@@ -42,11 +42,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         moved = wording.size(sum(flow.bytes for flow in result.flows))
         yield "flows", f"{len(result.flows):,}, {moved} in all"
     if durations := wording.durations_us(result):
-        shares = {"fastest": 0, "median": 0.5, "p99": 0.99, "slowest": 1}
-        times = (
-            f"{k} {wording.number(wording.percentile(durations, v))}" for k, v in shares.items()
-        )
-        yield "flow time", f"{', '.join(times)} µs"
+        yield "flow time", wording.spread(durations)
     yield "packets", ", ".join(f"{amount:,} {kind}" for kind, amount in result.packets)
     if result.drops:
         drops = sorted(result.drops.items(), key=lambda pair: -pair[1])

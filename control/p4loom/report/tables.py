@@ -7,6 +7,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from p4loom.report.loads import duration_us, utilisation
 from p4loom.result import FlowResult, PlaneResult, Result
 
 
@@ -36,17 +37,6 @@ def csv_files(result: Result) -> dict[str, str]:
         "links.csv": csv_text(link_header.split(), _link_rows(result)),
         "timeline.csv": csv_text(list(columns), zip(*columns.values(), strict=True)),
     }
-
-
-def duration_us(result: Result) -> float:
-    """The time over which loads are averaged: to completion, or to the end of a failed run."""
-    last_sample_us = result.timeline.time_us[-1] if result.timeline.time_us else 0
-    return (result.completed and result.completion_us) or last_sample_us
-
-
-def utilisation(sent_bytes: int, gbps: float, time_us: float) -> float:
-    """The share of a link's capacity that these bytes took over that time."""
-    return 8 * sent_bytes / (1000 * gbps * time_us) if time_us else 0
 
 
 def _values(row: FlowResult | PlaneResult) -> list[Any]:

@@ -39,6 +39,11 @@ def count(amount: int, singular: str, plural: str | None = None) -> str:
     return f"{amount:,} {singular if amount == 1 else plural or singular + 's'}"
 
 
+def sentence(text: str) -> str:
+    """With a capital first, and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def label(key: str) -> tuple[str, str]:
     """A figure's key as words and a unit: `mean_finish_us` is ("mean finish", "µs")."""
     *words, last = key.split("_")
@@ -115,3 +120,10 @@ def durations_us(result: Result) -> list[float]:
     """How long each finished flow took, shortest first."""
     flows = result.flows
     return sorted(flow.finish_us - flow.start_us for flow in flows if flow.finish_us is not None)
+
+
+def spread(durations: Sequence[float]) -> str:
+    """Sorted times in microseconds, in four figures."""
+    shares = {"fastest": 0, "median": 0.5, "p99": 0.99, "slowest": 1}
+    times = (f"{name} {number(percentile(durations, share))}" for name, share in shares.items())
+    return f"{', '.join(times)} µs"

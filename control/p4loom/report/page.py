@@ -1,0 +1,135 @@
+"""report.html: one run on one page."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+
+from ruamel.yaml import YAML
+
+from p4loom.report import charts, link_charts, wording
+from p4loom.report.blocks import Page, Panel, Section, Table
+from p4loom.report.circuits import circuit_panels
+from p4loom.report.fabric_map import fabric_map, planes_of
+from p4loom.report.loads import loads_of
+from p4loom.report.moe import moe_panels
+from p4loom.report.plotting import styled
+from p4loom.result import Result
+
+_SLOWEST_FLOWS = 8
+_UNFINISHED_FLOWS = 200
+_LONGEST_LIST = 200
+
+
+def report_html(result: Result) -> str:
+    """The page, complete in itself."""
+    with styled():
+        sections = [
+            Section("MoE block", list(moe_panels(result))),
+            Section("Circuits", list(circuit_panels(result))),
+            Section("Fabric", list(_fabric_panels(result))),
+            Section("Over time", list(charts.time_panels(result))),
+            Section("Flows", [_unfinished(result), charts.completion_times(result), _slow(result)]),
+            Section("Run", list(_run_panels(result))),
+        ]
+    return Page(
+        title=_title(result),
+        description=result.scenario.get("description", ""),
+        verdict=wording.verdict(result),
+        passed=result.completed and result.verified,
+        tiles=list(_tiles(result)),
+        notes=result.notes,
+        sections=sections,
+    ).html()
+
+
+def _title(result: Result) -> str:
+    workload = result.scenario.get("workload", {}).get("kind", "a run").replace("_", " ")
+    return f"{wording.sentence(workload.replace('moe', 'MoE'))} on {wording.fabric(result)}"
+
+
+def _tiles(result: Result) -> Iterator[tuple[str, str]]:
+    if result.completion_us is not None:
+        yield "Completion", f"{wording.number(result.completion_us)} µs"
+    if result.flows:
+        finished = len(result.flows) - len(wording.unfinished(result))
+        yield "Flows finished", f"{finished:,} of {len(result.flows):,}"
+    for kind, amount in result.packets:
+        yield "Packets sent" if kind == "sent" else wording.sentence(kind), f"{amount:,}"
+
+
+def _fabric_panels(result: Result) -> Iterator[Panel | None]:
+    if result.links:
+        planes, loads = planes_of(result), loads_of(result)
+        yield fabric_map(result, planes, loads)
+        yield link_charts.load_matrix(planes, loads)
+        yield link_charts.load_ranking(result, loads)
+        yield link_charts.busiest_links(loads)
+        yield link_charts.trims(loads)
+    if len(result.planes) > 1:
+        rows = [
+            (
+                str(each.plane),
+                wording.size(each.sent_bytes),
+                f"{each.share:.1%}",
+                f"{each.trimmed:,}",
+            )
+            for each in result.planes
+        ]
+        table = Table(("plane", "sent", "share", "trimmed"), rows)
+        yield Panel("Planes", "What hosts sent into each.", table=table)
+    if result.drops:
+        drops = [(reason, f"{amount:,}") for reason, amount in result.drops.items()]
+        caption = "By the P4 counters, but for what the scenario's faults lost."
+        yield Panel("Drops", caption, table=Table(("reason", "packets"), drops))
+    if faults := result.scenario.get("faults"):
+        listed = [(wording.fault(each), wording.fault_time(each)) for each in faults]
+        yield Panel("Faults", "As the scenario has them.", table=Table(("what", "when"), listed))
+
+
+def _unfinished(result: Result) -> Panel | None:
+    stuck = wording.unfinished(result)
+    rows = [(flow.src, flow.dst, flow.failure or "stalled") for flow in stuck[:_UNFINISHED_FLOWS]]
+    caption = f"The first {len(rows)} of {len(stuck):,}." if len(stuck) > len(rows) else ""
+    table = Table(("from", "to", "why"), rows, text_columns=3)
+    return Panel("Flows that did not finish", caption, table=table, wide=True) if stuck else None
+
+
+def _slow(result: Result) -> Panel | None:
+    timed = [(f.finish_us - f.start_us, f) for f in result.flows if f.finish_us is not None]
+    rows = [
+        (flow.src, flow.dst, wording.size(flow.bytes), f"{wording.number(time_us)} µs")
+        for time_us, flow in sorted(timed, key=lambda pair: -pair[0])[:_SLOWEST_FLOWS]
+    ]
+    table = Table(("from", "to", "size", "time"), rows, text_columns=2)
+    return Panel("Slowest flows", "flows.csv has every flow.", table=table) if rows else None
+
+
+def _run_panels(result: Result) -> Iterator[Panel]:
+    if result.figures:
+        figures = [wording.figure(*pair) for pair in result.figures.items()]
+        yield Panel("Figures", "What the workload reports.", table=Table((), figures))
+    facts = [
+        ("back end", result.backend),
+        ("seed", str(result.seed)),
+        ("program", f"{result.program}.p4"),
+        ("program's SHA-256", f"{result.program_sha256[:16]}…"),
+        ("p4loom", result.p4loom),
+    ]
+    yield Panel("To repeat it", "Run: p4loom run result.json", table=Table((), facts))
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump(_shortened(result.scenario), text)
+    caption = "With every default filled in."
+    yield Panel("Scenario", caption, listing=text.getvalue(), wide=True)
+
+
+def _shortened(value: object) -> object:
+    """A scenario may list a hundred thousand flows."""
+    if isinstance(value, dict):
+        return {key: _shortened(item) for key, item in value.items()}
+    if isinstance(value, list):
+        rest = len(value) - _LONGEST_LIST
+        more = [f"and {rest:,} more in result.json"] if rest > 0 else []
+        return [*map(_shortened, value[:_LONGEST_LIST]), *more]
+    return value
