@@ -16,6 +16,8 @@ from urllib.parse import quote
 
 from p4loom.errors import InputError
 
+MAX_FILE_BYTES = 2**30
+
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -26,6 +28,8 @@ _BYTE_ORDER_MARKS = (
 def read_bytes(path: Path) -> bytes:
     """The file's content, or an `InputError` that says why it cannot be had."""
     try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_FILE_BYTES >> 20:,} MiB", path)
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", path) from None

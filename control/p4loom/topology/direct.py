@@ -14,7 +14,11 @@ from p4loom.topology.wiring import Wiring, check_size, numbered
 
 _Edge = tuple[int, int]
 _CHIPS_PER_BOARD = 4
-_GLOBAL_LINKS_PER_BOARD = 5
+# The chip-level wiring is not published. This one has the published 11 links from a board to its
+# group and 5 beyond, four outside links on every chip, and the published diameter of 7.
+# Each local link is (boards ahead, own chip, that board's chip).
+_LOCAL_LINKS = ((1, 0, 1), (1, 2, 3), (2, 1, 0), (2, 3, 2), (3, 0, 2), (4, 1, 1))
+_GLOBAL_CHIPS = (0, 1, 2, 3, 3)
 
 
 def torus(spec: Torus) -> Topology:
@@ -53,40 +57,39 @@ def random_regular(spec: RandomRegular) -> Topology:
 
 
 def boardfly(spec: Boardfly) -> Topology:
-    """Chips are numbered board by board. A board's outside links go to its chips in turn."""
-    boards = spec.groups * spec.boards
-    edges = [
-        (board * _CHIPS_PER_BOARD + chip, board * _CHIPS_PER_BOARD + (chip + 1) % _CHIPS_PER_BOARD)
-        for board in range(boards)
+    """Chips are numbered board by board, and boards group by group."""
+    chips = spec.groups * spec.boards * _CHIPS_PER_BOARD
+    rings = [
+        (first + chip, first + (chip + 1) % _CHIPS_PER_BOARD)
+        for first in range(0, chips, _CHIPS_PER_BOARD)
         for chip in range(_CHIPS_PER_BOARD)
     ]
-    outside_links: Counter[int] = Counter()
-
-    def next_chip(board: int) -> int:
-        outside_links[board] += 1
-        return board * _CHIPS_PER_BOARD + (outside_links[board] - 1) % _CHIPS_PER_BOARD
-
-    for a, b in itertools.chain(_within_groups(spec), _between_groups(spec)):
-        edges.append((next_chip(a), next_chip(b)))
-    chips = boards * _CHIPS_PER_BOARD
+    edges = [*rings, *_within_groups(spec), *_between_groups(spec)]
     return _with_accelerators(spec, chips, edges, spec.active or chips)
 
 
+def _chip(spec: Boardfly, group: int, board: int, chip: int) -> int:
+    return (group * spec.boards + board % spec.boards) * _CHIPS_PER_BOARD + chip
+
+
 def _within_groups(spec: Boardfly) -> Iterator[_Edge]:
-    """Every pair of boards, twice if at most two apart on a ring: 11 links each among eight."""
-    for first in range(0, spec.groups * spec.boards, spec.boards):
-        for a, b in itertools.combinations(range(spec.boards), 2):
-            is_near = min(b - a, spec.boards - (b - a)) <= 2
-            yield from [(first + a, first + b)] * (2 if is_near else 1)
+    for group, board in itertools.product(range(spec.groups), range(spec.boards)):
+        for ahead, own_chip, far_chip in _LOCAL_LINKS:
+            # Boards that face each other across the ring would be joined twice over.
+            if 2 * ahead < spec.boards or (2 * ahead == spec.boards and board < ahead):
+                yield (
+                    _chip(spec, group, board, own_chip),
+                    _chip(spec, group, board + ahead, far_chip),
+                )
 
 
 def _between_groups(spec: Boardfly) -> Iterator[_Edge]:
     """Every pair of groups, as often as the ports allow, from each group's boards in turn."""
-    rounds = _GLOBAL_LINKS_PER_BOARD * spec.boards // max(spec.groups - 1, 1)
-    turns = [itertools.cycle(range(spec.boards)) for _ in range(spec.groups)]
+    ports = [(board, chip) for chip in _GLOBAL_CHIPS for board in range(spec.boards)]
+    free = [iter(ports) for _ in range(spec.groups)]
     for a, b in itertools.combinations(range(spec.groups), 2):
-        for _ in range(rounds):
-            yield a * spec.boards + next(turns[a]), b * spec.boards + next(turns[b])
+        for _ in range(len(ports) // (spec.groups - 1)):
+            yield _chip(spec, a, *next(free[a])), _chip(spec, b, *next(free[b]))
 
 
 def _with_accelerators(

@@ -14,8 +14,6 @@ from p4loom.topology.formats.assembly import assemble
 from p4loom.topology.formats.draft import Draft
 from p4loom.topology.graph import Topology
 
-MAX_FILE_BYTES = 2**30
-
 WRITERS: dict[str, Callable[[Topology], str]] = {
     "graphml": graphml.write,
     "dot": dot.write,
@@ -50,8 +48,6 @@ def format_of(path: Path) -> FileFormat | None:
 def read_topology(spec: TopologyFile) -> Topology:
     """The fabric in the file. Its `notes` hold every assumption that was made."""
     path = spec.path
-    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"it is larger than the limit of {MAX_FILE_BYTES // 2**20:,} MiB", path)
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError("it is a workbook; save the cabling sheet as CSV", path)
     text, draft = read_text(path), Draft(path)
