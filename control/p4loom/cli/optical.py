@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -46,7 +47,7 @@ def _size(text: str) -> int:
     except ValidationError:
         size_bytes = -1
     # pydantic reads as far as it understands, so it would take 4,194,304 for 4.
-    if not 0 <= size_bytes <= LARGEST_BYTES or not text.replace(" ", "").replace(".", "").isalnum():
+    if not 0 <= size_bytes <= LARGEST_BYTES or not re.fullmatch(r"\d+(\.\d+)? ?[a-zA-Z]*", text):
         raise typer.BadParameter(f"expected a size up to 1PiB, such as 65536 or 4MiB, not '{text}'")
     return size_bytes
 

@@ -1,0 +1,216 @@
+"""All-reduces of real data through circuit.p4."""
+
+import numpy as np
+import pytest
+
+from p4loom.backends.embedded import EmbeddedTestbed
+from p4loom.errors import InputError
+from p4loom.runner import run
+from p4loom.scenario.loading import load
+from p4loom.workloads.optical import OpticalJob
+
+KIB, MIB = 2**10, 2**20
+SMALL_RACK = {"kind": "lumorph", "wafers": 3, "tiles_per_wafer": 8}
+
+
+def scenario(*tenants, rack=SMALL_RACK, faults=(), **keys):
+    workload = {"kind": "tenants", "tenants": list(tenants), **keys}
+    return {"topology": rack, "workload": workload, "faults": list(faults)}
+
+
+def tenants_of(result):
+    return result.details["optical"]["tenants"]
+
+
+def _cases():
+    for size_bytes in (64 * KIB, 4 * MIB):
+        yield 6, size_bytes, "ring"
+        for gpus in (8, 64, 256):
+            for algorithm in ("ring", "lumorph2", "lumorph4"):
+                slow = gpus == 256 or (gpus == 64 and size_bytes > MIB)
+                quick = not slow or (size_bytes, algorithm) == (64 * KIB, "lumorph4")
+                marks = () if quick else pytest.mark.campaign
+                yield pytest.param(gpus, size_bytes, algorithm, marks=marks)
+    yield pytest.param(8, 64 * MIB, "auto", marks=pytest.mark.campaign)
+
+
+@pytest.mark.parametrize(("gpus", "size_bytes", "algorithm"), list(_cases()))
+def test_the_sum_is_right_and_takes_the_modelled_time(gpus, size_bytes, algorithm):
+    rack = {"kind": "lumorph", "wafers": max(1, gpus // 32)}
+    result = run(scenario({"gpus": gpus, "bytes": size_bytes, "algorithm": algorithm}, rack=rack))
+    (tenant,) = tenants_of(result)
+    assert result.completed and result.verified
+    assert result.packets.dropped == result.packets.retransmitted == 0
+    assert 1 <= result.completion_us / tenant["model_us"][tenant["algorithm"]] < 1.1
+    assert result.completion_us == pytest.approx(tenant["model_with_headers_us"], rel=0.1)
+
+
+def sum_on_the_rack(arrays, algorithm):
+    tenant = {"gpus": len(arrays), "bytes": arrays[0].nbytes, "algorithm": algorithm}
+    loaded = load(scenario(tenant, placement="random", payload_bytes=64))
+    job = OpticalJob(loaded, {"t0": arrays})
+    with EmbeddedTestbed(job.deployment) as testbed:
+        return job.drive(testbed)
+
+
+@pytest.mark.parametrize("algorithm", ["ring", "lumorph2", "lumorph4"])
+@pytest.mark.parametrize(
+    ("gpus", "elements"), [(1, 5), (2, 1), (3, 100), (7, 3), (13, 1001), (16, 77)]
+)
+def test_any_size_of_tenant_and_buffer_gives_numpys_sum(algorithm, gpus, elements):
+    data = np.random.default_rng(gpus).integers(-(2**40), 2**40, (gpus, elements))
+    expected = data.sum(axis=0)
+    outcome = sum_on_the_rack(list(data), algorithm)
+    assert (data == expected).all()
+    assert outcome.completed and outcome.verified
+
+
+def test_floating_point_sums_agree_on_every_rank():
+    data = np.random.default_rng(0).normal(size=(6, 10, 30)).astype(np.float32)
+    expected = data.sum(axis=0, dtype=np.float64)
+    assert sum_on_the_rack(list(data), "lumorph4").verified
+    assert (data == data[0]).all()
+    np.testing.assert_allclose(data[0], expected, atol=1e-5)
+
+
+def test_a_wrong_sum_is_not_verified():
+    data = np.ones((4, 100), np.int32)
+    job = OpticalJob(load(scenario({"gpus": 4, "bytes": 400})), {"t0": list(data)})
+    with EmbeddedTestbed(job.deployment) as testbed:
+        testbed.at(1, lambda: data[2].fill(9))
+        outcome = job.drive(testbed)
+    assert outcome.completed and not outcome.verified
+
+
+@pytest.mark.parametrize(
+    ("buffers", "words"),
+    [
+        ({"t1": []}, "no tenant 't1'"),
+        ({"t0": [np.ones(1)]}, "2 arrays of 8 bytes"),
+        ({"t0": [np.ones(1), np.ones(1, np.int64)]}, "one numeric type"),
+        ({"t0": [np.ones(1)] * 2}, "same array"),
+        ({"t0": [np.ones(4, np.int32)[::2] for _ in range(2)]}, "contiguous"),
+    ],
+)
+def test_unusable_arrays_are_refused(buffers, words):
+    with pytest.raises(InputError, match=words):
+        OpticalJob(load(scenario({"gpus": 2, "bytes": 8})), buffers)
+
+
+def test_the_ready_scenario_runs_and_replays(cli, root, tmp_path):
+    first = cli("run", root / "topologies/lumorph.yaml", "--json")
+    assert first.status == 0
+    assert first.json["verified"] and len(first.json["details"]["optical"]["tenants"]) == 3
+    (tmp_path / "result.json").write_text(first.out)
+    assert cli("run", tmp_path / "result.json", "--json").json == first.json
+
+
+def test_a_bare_rack_runs_tenants_of_six_and_eight():
+    result = run({"topology": {"kind": "lumorph"}})
+    assert result.verified
+    assert [len(tenant["gpus"]) for tenant in tenants_of(result)] == [6, 8]
+
+
+def test_all_reduce_takes_the_whole_rack():
+    result = run({"topology": SMALL_RACK, "workload": {"kind": "all_reduce", "bytes": 1001}})
+    assert result.verified
+    assert [(len(each["gpus"]), each["bytes"]) for each in tenants_of(result)] == [(24, 1001)]
+
+
+def test_each_round_is_charged_the_switching_time_and_a_ring_is_not():
+    tenants = {"gpus": 8, "algorithm": "lumorph2"}, {"gpus": 8, "algorithm": "ring"}
+    quick, slow = (
+        [each["time_us"] for each in tenants_of(run(scenario(*tenants, rack=rack)))]
+        for rack in (SMALL_RACK, SMALL_RACK | {"switching_us": 13.7})
+    )
+    assert np.subtract(slow, quick) == pytest.approx([6 * 10, 0])
+
+
+EVEN = {"gpus": [f"h{gpu}" for gpu in range(0, 16, 2)], "algorithm": "lumorph4"}
+ODD = {"gpus": [f"h{gpu}" for gpu in range(1, 13, 2)], "algorithm": "lumorph2", "bytes": MIB}
+
+
+def test_a_neighbour_changes_nothing_not_even_when_it_fails():
+    alone = tenants_of(run(scenario(EVEN)))[0]["time_us"]
+    assert tenants_of(run(scenario(EVEN, ODD)))[0]["time_us"] == alone
+    result = run(scenario(EVEN, ODD, faults=[{"kind": "link_down", "link": ["h3", "wafer0"]}]))
+    even, odd = tenants_of(result)
+    assert (even["time_us"], even["verified"]) == (alone, True)
+    assert not (result.completed or result.verified or odd["verified"])
+    assert "in round 1" in odd["failure"] and "h3" in odd["failure"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"kind": "loss", "link": ["wafer0", "wafer1"], "rate": 0.2},
+        {"kind": "corruption", "link": ["h0", "wafer0"], "rate": 0.3},
+        {"kind": "flap", "link": ["h1", "wafer0"], "period_us": 7},
+        {"kind": "blackhole", "switch": "wafer1", "at_us": 5, "until_us": 40},
+        {"kind": "reboot", "switch": "wafer1", "at_us": 10, "until_us": 30},
+    ],
+    ids=lambda fault: fault["kind"],
+)
+def test_what_a_fault_loses_is_sent_again(fault):
+    result = run(scenario(EVEN, ODD, faults=[fault]))
+    assert result.completed and result.verified
+    assert result.packets.retransmitted > 0
+
+
+def test_a_switch_that_forgot_its_version_makes_a_transaction_roll_back():
+    job = OpticalJob(load(scenario(EVEN)))
+    with EmbeddedTestbed(job.deployment) as testbed:
+        # The first round's last frames have left the wafer by then, and have yet to arrive.
+        testbed.at(4_500, lambda: testbed.restart_switch("wafer1"))
+        outcome = job.drive(testbed)
+    (rollback,) = tenants_of(outcome)[0]["rollbacks"]
+    assert "wafer1: it reports version 1 for tenant 1, not 2" in rollback
+    assert outcome.verified
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("- gpus: 20\n  - gpus: 5", "line 6, workload.tenants[1]: tenant 't1': not enough GPUs"),
+        ("- gpus: [h1, h2]\n  - gpus: [h2]", "another tenant holds h2"),
+        ("- gpus: [h1, h1]", "h1 is listed twice"),
+        ("- gpus: [h1, h24]", "no GPU 'h24': the GPUs are h0 to h23"),
+        ("- gpus: 0", "workload.tenants[0].gpus"),
+        ("- gpus: true", "workload.tenants[0].gpus"),
+        ("- {gpus: 2, name: t1}\n  - gpus: 2", "two tenants are named 't1'"),
+        ("- {gpus: 2, bytes: 1000000000000000}", "p4loom optical model"),
+    ],
+)
+def test_a_tenant_that_cannot_be_had_is_placed(cli, tmp_path, text, words):
+    file = tmp_path / "rack.yaml"
+    file.write_text(f"topology: {SMALL_RACK}\nworkload:\n  kind: tenants\n  tenants:\n  {text}\n")
+    finished = cli("run", file)
+    assert finished.status == 2
+    assert words in finished.err
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ({"topology": SMALL_RACK, "workload": {"kind": "permutation"}}, "runs `tenants`"),
+        (scenario({"gpus": 2}, rack={"kind": "multiplane"}), "need a `lumorph` rack"),
+        ({"topology": {"kind": "lumorph", "fibres_per_wafer": 500}}, "509 ports"),
+    ],
+)
+def test_what_does_not_go_with_a_rack_is_refused(data, words):
+    with pytest.raises(InputError, match=words):
+        run(data)
+
+
+def test_plan_shows_the_allocation(cli, root):
+    assert "h7 h15 h22-h23" in cli("optical", "plan", root / "topologies/lumorph.yaml").out
+
+
+@pytest.mark.bmv2
+def test_tenants_of_six_and_eight_run_side_by_side_on_bmv2():
+    six = {"gpus": [f"h{gpu}" for gpu in range(1, 13, 2)], "algorithm": "ring", "start_us": 3}
+    result = run(scenario(six, EVEN, rack=SMALL_RACK | {"wafers": 2}), backend="bmv2")
+    assert result.completed and result.verified
+    ring, quartering = tenants_of(result)
+    assert quartering["circuit_changes"] == 4
+    assert quartering["start_us"] < ring["start_us"] < quartering["finish_us"]
