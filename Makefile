@@ -1,2 +1,50 @@
+# Every target sets up .venv itself. It needs Python 3.11 or later and a C compiler.
+
+PYTHON ?= python3
+BIN := .venv/bin
+CYTHON_SOURCES := $(shell find control -name '*.pyx' -o -name '*.pxd')
+STUBBED := $(subst /,.,$(patsubst control/%.pyi,%,$(shell find control -name '*.pyi')))
+
+.PHONY: demo test test-bmv2 test-campaigns lint ext clean
+
+demo: .venv/built
+	@$(BIN)/python examples/demo.py
+
+test: .venv/dev .venv/built
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+# One at a time: these run in wall time.
+test-bmv2: .venv/dev .venv/built
+	$(BIN)/pytest --require-bmv2 -m '(bmv2 or p4c) and not campaign'
+
+test-campaigns: .venv/dev .venv/built
+	$(BIN)/pytest -m campaign
+
+lint: .venv/dev .venv/built
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml $(STUBBED)
+	$(BIN)/lint-imports
+
 ext:
 	flock .venv/ext.lock .venv/bin/python setup.py -q build_ext --inplace
+
+clean:
+	rm -rf .venv build control/*.egg-info
+	find control -name '*.so' -delete
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("p4loom needs Python 3.11+")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'setuptools>=77' 'Cython>=3.0.11'
+	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	@touch $@ .venv/built
+
+.venv/dev: .venv/installed
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
+	@touch $@
+
+.venv/built: .venv/installed $(CYTHON_SOURCES)
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	@touch $@

@@ -41,9 +41,9 @@ def schedule_faults(
     topology: Topology,
     testbed: Testbed,
     before_restart: Callable[[str], None] = lambda switch: None,
-) -> None:
+) -> FaultPlayer:
     """Set the timers. `before_restart` is the last chance to read a switch's counters."""
-    player = _Player(testbed, before_restart)
+    player = FaultPlayer(testbed, before_restart)
     for fault, links in zip(scenario.faults, struck_links(scenario, topology), strict=True):
         until_us = fault.until_us
         if isinstance(fault, Reboot) and until_us is None:
@@ -52,15 +52,30 @@ def schedule_faults(
             player.flap(fault, links, fault.at_us)
         else:
             player.between(fault.at_us, until_us, partial(player.set, fault, links))
+    return player
 
 
-class _Player:
+class FaultPlayer:
+    """Applies faults to a testbed, and knows which are in force."""
+
     def __init__(self, testbed: Testbed, before_restart: Callable[[str], None]) -> None:
         self._testbed = testbed
         self._before_restart = before_restart
         self._cuts: Counter[int] = Counter()
         self._blackholes: Counter[str] = Counter()
         self._errors: dict[int, list[LinkErrors]] = defaultdict(list)
+
+    def is_down(self, link: int) -> bool:
+        """Whether the cable has no carrier now."""
+        return self._cuts[link] > 0
+
+    def is_dropping(self, switch: str) -> bool:
+        """Whether the switch is a black hole now."""
+        return self._blackholes[switch] > 0
+
+    def errors_on(self, link: int) -> list[LinkErrors]:
+        """The loss and corruption that the cable has now."""
+        return self._errors[link]
 
     def between(self, at_us: float, until_us: float | None, act: Callable[[bool], None]) -> None:
         # A fault still to start need not keep an idle fabric running, but a repair must.

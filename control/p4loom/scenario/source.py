@@ -83,7 +83,11 @@ class Source:
             # Among the branches of a union, the one that got furthest is the one that was meant.
             error = min(
                 failure.errors(),
-                key=lambda each: (each["type"] != "extra_forbidden", -len(_key_of(each, data))),
+                key=lambda each: (
+                    each["type"] != "extra_forbidden",
+                    -len(_key_of(each, data)),
+                    not _is_missing_item(each),
+                ),
             )
             key = _key_of(error, data)
             raise self.error(key, _cause_of(error, key, data, model)) from None
@@ -134,12 +138,16 @@ def _key_of(error: ErrorDetails, data: Any) -> Key:
     return tuple(key)
 
 
+def _is_missing_item(error: ErrorDetails) -> bool:
+    return error["type"] == "missing" and isinstance(error["loc"][-1], int)
+
+
 def _cause_of(error: ErrorDetails, key: Key, data: Any, model: type[BaseModel]) -> str:
     context, value = error.get("ctx", {}), error["input"]
     match error["type"]:
         case "extra_forbidden" | "invalid_key":
             return f"unknown key '{key[-1]}'" + did_you_mean(str(key[-1]), _keys(model, key, data))
-        case "missing" if isinstance(error["loc"][-1], int):
+        case "missing" if _is_missing_item(error):
             return f"too few items in {value!r}"
         case "missing":
             return f"the key '{error['loc'][-1]}' is required"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 
+from p4loom.pipeline.deployment import Deployment
 from p4loom.scenario.schema import Scenario
 from p4loom.testbed import Job
 
@@ -13,8 +14,17 @@ _MODULES: dict[str, str] = {}
 
 def make_job(scenario: Scenario) -> Job:
     """Check the scenario against its topology, and get its workload ready."""
-    name = _MODULES.get(scenario.workload.kind, "transfers")
-    if scenario.topology.kind == "lumorph" or scenario.workload.kind == "tenants":
-        name = "optical"  # a rack's wafers run circuit.p4, whatever the workload
-    job: Job = importlib.import_module(f"p4loom.workloads.{name}").make_job(scenario)
+    module = importlib.import_module(f"p4loom.workloads.{_module_name(scenario)}")
+    job: Job = module.make_job(scenario)
     return job
+
+
+def own_deployment(scenario: Scenario) -> Deployment | None:
+    """What the workload loads, or None when that is the routing policy's entries and no more."""
+    return None if _module_name(scenario) == "transfers" else make_job(scenario).deployment
+
+
+def _module_name(scenario: Scenario) -> str:
+    if scenario.topology.kind == "lumorph" or scenario.workload.kind == "tenants":
+        return "optical"  # a rack's wafers run circuit.p4, whatever the workload
+    return _MODULES.get(scenario.workload.kind, "transfers")
