@@ -39,6 +39,11 @@ class Device:
         binding = bind(p4info, bmv2_json)
         self._entities = Entities(binding, Pipeline(self.switch, bmv2_json))
 
+    def run_unmanaged(self, bmv2_json: bytes) -> None:
+        """Load a program without a P4Info: it forwards, but cannot be read or written."""
+        Pipeline(self.switch, bmv2_json)
+        self._entities = None
+
     def write(self, updates: Sequence[p4r.Update]) -> list[p4r.Error]:
         """Apply each update that is sound, and give a status for every one."""
         entities, applied = self._loaded(), p4r.Error()

@@ -1,0 +1,1 @@
+"""One switch as a process, in wall time: P4Runtime over gRPC, ports on interfaces or nanomsg."""

@@ -1,0 +1,159 @@
+"""The P4Runtime service, and the path of a frame through a switch process."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+import grpc
+from finsy.proto import p4r, rpc_status
+
+from p4loom.engine.runtime.status import Code, Refusal
+from p4loom.engine.server.arbitration import Controller, Election
+from p4loom.engine.server.configuration import Configuration
+from p4loom.engine.server.ports import Ports
+
+API_VERSION = "1.4.1"
+# Well under the 4 MB that a client accepts unless it asks for more.
+_RESPONSE_BYTES = 1 << 20
+_STATUS_CODES = {status.value[0]: status for status in grpc.StatusCode}
+
+
+@contextlib.asynccontextmanager
+async def _refusals(context: Any) -> AsyncIterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        await context.abort(_STATUS_CODES[refusal.code], refusal.message)
+
+
+class Service:
+    """Runs on one event loop, so a packet never sees half of a write."""
+
+    def __init__(
+        self, configuration: Configuration, device_id: int, ports: Sequence[Ports]
+    ) -> None:
+        self._configuration = configuration
+        self._election = Election(device_id)
+        self._ports = ports
+        self._started_ns = time.monotonic_ns()
+
+    def receive(self, port: int, frame: bytes) -> None:
+        """Forward a frame. Timestamps count microseconds from the start, as in BMv2."""
+        device = self._configuration.forwarding
+        now_us = (time.monotonic_ns() - self._started_ns) // 1000
+        for egress_port, output in device.switch.process(port, frame, now_us):
+            if egress_port != device.cpu_port:
+                for ports in self._ports:
+                    ports.send(egress_port, output)
+            elif primary := self._election.primary:
+                with contextlib.suppress(Refusal):
+                    primary.send(p4r.StreamMessageResponse(packet=device.decode_packet_in(output)))
+        if device.switch.reports:
+            self.notify()
+
+    def notify(self) -> None:
+        """Send the digests and idle timeouts that are due."""
+        device = self._configuration.forwarding
+        for message in device.notifications(time.monotonic_ns() - self._started_ns):
+            if primary := self._election.primary:
+                primary.send(message)
+
+    async def Capabilities(self, request: Any, context: Any) -> p4r.CapabilitiesResponse:
+        return p4r.CapabilitiesResponse(p4runtime_api_version=API_VERSION)
+
+    async def SetForwardingPipelineConfig(
+        self, request: p4r.SetForwardingPipelineConfigRequest, context: Any
+    ) -> p4r.SetForwardingPipelineConfigResponse:
+        async with _refusals(context):
+            self._election.check_writer(request)
+            self._configuration.set(request)
+        return p4r.SetForwardingPipelineConfigResponse()
+
+    async def GetForwardingPipelineConfig(
+        self, request: p4r.GetForwardingPipelineConfigRequest, context: Any
+    ) -> p4r.GetForwardingPipelineConfigResponse:
+        async with _refusals(context):
+            self._election.check_device(request.device_id)
+            config = self._configuration.get(request.response_type)
+        return p4r.GetForwardingPipelineConfigResponse(config=config)
+
+    async def Write(self, request: p4r.WriteRequest, context: Any) -> p4r.WriteResponse:
+        async with _refusals(context):
+            self._election.check_writer(request)
+            if request.atomicity != p4r.WriteRequest.CONTINUE_ON_ERROR:
+                raise Refusal(Code.UNIMPLEMENTED, "only CONTINUE_ON_ERROR is supported")
+            statuses = self._configuration.managed.write(request.updates)
+        if any(status.canonical_code for status in statuses):
+            summary = rpc_status.Status(code=Code.UNKNOWN, message="Error(s) during Write")
+            for status in statuses:
+                summary.details.add().Pack(status)
+            details = (("grpc-status-details-bin", summary.SerializeToString()),)
+            await context.abort(grpc.StatusCode.UNKNOWN, summary.message, details)
+        return p4r.WriteResponse()
+
+    async def Read(self, request: p4r.ReadRequest, context: Any) -> AsyncIterator[p4r.ReadResponse]:
+        async with _refusals(context):
+            self._election.check_device(request.device_id)
+            entities = self._configuration.managed.read(request.entities)
+        response, size = p4r.ReadResponse(), 0
+        for entity in entities:
+            if size > _RESPONSE_BYTES:
+                yield response
+                response, size = p4r.ReadResponse(), 0
+            response.entities.append(entity)
+            size += entity.ByteSize()
+        yield response
+
+    async def StreamChannel(
+        self, requests: AsyncIterator[p4r.StreamMessageRequest], context: Any
+    ) -> AsyncIterator[p4r.StreamMessageResponse]:
+        controller = Controller()
+        reader = asyncio.create_task(self._read_stream(controller, requests))
+        try:
+            async with _refusals(context):
+                while (message := await controller.outbox.get()) is not None:
+                    if isinstance(message, Refusal):
+                        raise message
+                    yield message
+        finally:
+            reader.cancel()
+
+    async def _read_stream(
+        self, controller: Controller, requests: AsyncIterator[p4r.StreamMessageRequest]
+    ) -> None:
+        try:
+            async for request in requests:
+                if request.HasField("arbitration"):
+                    self._election.bid(controller, request.arbitration)
+                else:
+                    self._handle(controller, request)
+        except Refusal as refusal:
+            controller.outbox.put_nowait(refusal)
+        finally:
+            self._election.leave(controller)
+            controller.outbox.put_nowait(None)
+
+    def _handle(self, controller: Controller, request: p4r.StreamMessageRequest) -> None:
+        device = self._configuration.forwarding
+        try:
+            if controller is not self._election.primary:
+                raise Refusal(Code.PERMISSION_DENIED, "not the primary controller")
+            if request.HasField("digest_ack"):
+                device.acknowledge(request.digest_ack)
+            elif not request.HasField("packet"):
+                raise Refusal(Code.UNIMPLEMENTED, "the stream message is of an unknown kind")
+            elif device.cpu_port is None:
+                raise Refusal(Code.FAILED_PRECONDITION, "the switch was started without --cpu-port")
+            else:
+                self.receive(device.cpu_port, device.encode_packet_out(request.packet))
+        except Refusal as refusal:
+            error = p4r.StreamError(canonical_code=refusal.code, message=refusal.message)
+            if request.HasField("packet"):
+                error.packet_out.packet_out.CopyFrom(request.packet)
+            elif request.HasField("digest_ack"):
+                error.digest_list_ack.digest_list_ack.CopyFrom(request.digest_ack)
+            controller.send(p4r.StreamMessageResponse(error=error))
