@@ -104,7 +104,7 @@ def prove_switch(plan: Plan, model: SwitchModel) -> None:
 
 
 def prove_routes(plan: Plan, models: Mapping[str, SwitchModel]) -> None:
-    """Whatever each switch picks, packets reach their last switch: all have a way on, none loops."""
+    """Whatever each switch picks, packets arrive: all have a way on, and none loops."""
     for members in plan.fabric.members.values():
         for edge in plan.fabric.cabled(members[0]).edges:
             address = plan.addresses.switch_prefix(edge)[0]
