@@ -106,15 +106,19 @@ def test_the_ready_scenario_runs_and_replays(cli, root, tmp_path):
 
 
 def test_a_bare_rack_runs_tenants_of_six_and_eight():
-    result = run({"topology": {"kind": "lumorph"}})
+    result = run({"topology": {"kind": "lumorph"}, "routing": {"mode": "ecmp"}})
     assert result.verified
+    assert [note.split(":")[0] for note in result.notes] == [
+        "The optics are modelled",
+        "`routing` has no effect",
+    ]
     assert [len(tenant["gpus"]) for tenant in tenants_of(result)] == [6, 8]
 
 
 def test_all_reduce_takes_the_whole_rack():
-    result = run({"topology": SMALL_RACK, "workload": {"kind": "all_reduce", "bytes": 1001}})
+    result = run({"topology": SMALL_RACK, "workload": {"kind": "all_reduce", "bytes": 1004}})
     assert result.verified
-    assert [(len(each["gpus"]), each["bytes"]) for each in tenants_of(result)] == [(24, 1001)]
+    assert [(len(each["gpus"]), each["bytes"]) for each in tenants_of(result)] == [(24, 1004)]
 
 
 def test_each_round_is_charged_the_switching_time_and_a_ring_is_not():
@@ -207,10 +211,20 @@ def test_plan_shows_the_allocation(cli, root):
 
 
 @pytest.mark.bmv2
-def test_tenants_of_six_and_eight_run_side_by_side_on_bmv2():
+def test_tenants_of_six_and_eight_run_side_by_side_on_bmv2(monkeypatch):
+    monkeypatch.setenv("P4LOOM_STRETCH", "200000")  # the links are idle for most of a round
     six = {"gpus": [f"h{gpu}" for gpu in range(1, 13, 2)], "algorithm": "ring", "start_us": 3}
     result = run(scenario(six, EVEN, rack=SMALL_RACK | {"wafers": 2}), backend="bmv2")
     assert result.completed and result.verified
     ring, quartering = tenants_of(result)
     assert quartering["circuit_changes"] == 4
     assert quartering["start_us"] < ring["start_us"] < quartering["finish_us"]
+
+
+@pytest.mark.bmv2
+def test_a_bmv2_wafer_that_reboots_is_given_its_circuits_again(monkeypatch):
+    monkeypatch.setenv("P4LOOM_STRETCH", "200000")
+    reboot = {"kind": "reboot", "switch": "wafer1", "at_us": 6, "until_us": 9}
+    result = run(scenario(EVEN, rack=SMALL_RACK | {"wafers": 2}, faults=[reboot]), backend="bmv2")
+    assert result.completed and result.verified
+    assert result.packets.retransmitted + result.figures["rollbacks"] > 0

@@ -105,7 +105,10 @@ class AllToAll(Section):
 
 
 class AllReduce(Section):
-    """A ring all-reduce of float32 vectors. Every host's sum is checked against numpy's."""
+    """A ring all-reduce of float32 vectors. Every host's sum is checked against numpy's.
+
+    On a `lumorph` rack it is one tenant with every GPU, and the model picks the algorithm.
+    """
 
     kind: Literal["all_reduce"]
     bytes: Size = Field(1_000_000, multiple_of=4, description="Size of each host's vector.")

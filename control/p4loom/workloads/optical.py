@@ -116,7 +116,7 @@ class OpticalJob:
             "circuit_changes": float(sum(each.transactions for each in progress)),
             "rollbacks": float(sum(len(each.rollbacks) for each in progress)),
         }
-        notes = [_MODELLED]
+        notes = [_MODELLED, *_unused_sections(self._scenario)]
         for tenant in tenants:
             name = tenant["name"]
             if tenant["time_us"] is not None:
@@ -188,6 +188,14 @@ class _Sum:
 def make_job(scenario: Scenario) -> OpticalJob:
     """The job of a scenario whose topology is a `lumorph` rack."""
     return OpticalJob(scenario)
+
+
+def _unused_sections(scenario: Scenario) -> list[str]:
+    return [
+        f"`{section}` has no effect: circuits are neither routed nor queued."
+        for section in ("routing", "trimming", "transport")
+        if getattr(scenario, section) != Scenario.model_fields[section].default
+    ]
 
 
 def _flows(tenant: dict[str, Any]) -> list[FlowResult]:

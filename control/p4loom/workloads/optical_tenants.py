@@ -12,6 +12,7 @@ from p4loom.optical.model import all_reduce_costs
 from p4loom.optical.rack import Circuit
 from p4loom.scenario.optical import Lumorph, Tenant, Tenants
 from p4loom.scenario.schema import Scenario
+from p4loom.scenario.transfers import AllReduce
 from p4loom.topology.lumorph import gpu_name
 
 _ROUNDS_DESCRIBED = 16
@@ -69,16 +70,14 @@ def rack_of(scenario: Scenario) -> Lumorph:
 
 
 def workload_of(scenario: Scenario) -> Tenants:
-    """The scenario's tenants: its own, one that has the whole rack for `all_reduce`, or two."""
+    """The scenario's tenants: its own, or for `all_reduce` one that has the whole rack."""
     rack, workload = rack_of(scenario), scenario.workload
     if isinstance(workload, Tenants):
         return workload
-    if "workload" not in scenario.model_fields_set:
-        return Tenants(kind="tenants")
-    settings = workload.model_dump()
-    if settings["kind"] == "all_reduce":
-        whole = Tenant(gpus=rack.gpus)
-        return Tenants(kind="tenants", tenants=[whole], bytes=max(1, settings["bytes"]))
+    if isinstance(workload, AllReduce):
+        if not workload.bytes:
+            raise scenario.error(("workload", "bytes"), "there is nothing to sum in 0 bytes")
+        return Tenants(kind="tenants", tenants=[Tenant(gpus=rack.gpus)], bytes=workload.bytes)
     raise scenario.error(
         ("workload", "kind"),
         f"a `lumorph` rack runs `tenants` or `all_reduce`, not `{workload.kind}`",
