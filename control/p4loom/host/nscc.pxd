@@ -5,6 +5,7 @@ cdef class Nscc:
     cdef readonly double window_bytes
     cdef readonly double min_bytes
     cdef readonly double max_bytes
+    cdef double pipe_bytes
     cdef double base_ns
     cdef double target_ns
     cdef double alpha

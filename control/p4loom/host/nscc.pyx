@@ -5,9 +5,12 @@
     no     < target    grows by how far the delay is below the target; fast if there is none
     no     >= target   grows by a fixed amount, which is what makes shares fair
     yes    >= target   shrinks by how far the average delay is above the target
-    yes    < target    stays: one path is congested, and the sender moves off it
+    yes    < target    gives up only what exceeds the path's capacity
 
 A trim takes one packet off the window. If little gets through, quick adapt cuts to what did.
+
+The last row is ours: NSCC leaves the window alone there. Flows that cross one bottleneck then keep
+its queue just under the target, and those that cross two are over it and starve.
 """
 
 # The network for which the gains were chosen; others are scaled from it.
@@ -28,8 +31,9 @@ cdef class Nscc:
         cdef double scale = bdp_bytes / REFERENCE_BDP_BYTES
         self.base_ns, self.target_ns = base_ns, target_ns
         self.min_bytes = packet_bytes
-        # On very short links, waiting for a SACK to be due takes longer than the round trip.
-        self.max_bytes = max(1.5 * bdp_bytes, bdp_bytes + sack_bytes + 2 * packet_bytes)
+        # What keeps the path full, while the receiver holds back a SACK.
+        self.pipe_bytes = bdp_bytes + sack_bytes
+        self.max_bytes = max(1.5 * bdp_bytes, self.pipe_bytes + 2 * packet_bytes)
         self.window_bytes = self.max_bytes
         self.alpha = 4 * packet_bytes * scale / REFERENCE_DELAY_NS
         self.fair_gain = 5 * packet_bytes * scale
@@ -54,7 +58,9 @@ cdef class Nscc:
             self.decrease(now_ns)
         elif slow:
             self.pending_increase += self.fair_gain * acked_bytes
-        elif not marked:
+        elif marked:
+            self.shrink_to(max(self.pipe_bytes, self.window_bytes - acked_bytes / 2.0))
+        else:
             self.increase(acked_bytes, delay_ns)
         if self.unadjusted_bytes > 8 * self.min_bytes or now_ns - self.adjusted_ns > self.base_ns:
             self.adjust(now_ns)

@@ -57,6 +57,13 @@ cdef class Sender(QueuePair):
         self.evs.adopt()
         self.offer(now_ns)
 
+    def close(self):
+        """Send nothing more, and ignore what arrives."""
+        cdef int route
+        self.closed = True
+        for route in range(self.evs.route_count):
+            self.evs.clear_skips(route)
+
     cdef bint ready(self, int64_t now_ns) noexcept:
         return False
 
@@ -180,7 +187,7 @@ cdef class Sender(QueuePair):
         return self.fail(f"the receiver refused a WRITE: {cause}", now_ns)
 
     cdef int fail(self, str reason, int64_t now_ns) except -1:
-        self.closed = True
+        self.close()
         if self.on_failure is not None:
             self.on_failure(reason, now_ns)
         return 0

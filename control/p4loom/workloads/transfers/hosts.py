@@ -76,6 +76,8 @@ class Hosts:
         worst_ns = 2 * self._longest_ns + self._most_switches * self._queue_ns
         timeout_ns = _or_default(transport.timeout_us, patience * worst_ns)
         timeouts = _WALL_CLOCK_GIVE_UP_TIMEOUTS if wall_clock else _GIVE_UP_TIMEOUTS
+        # Two paths share their last queue, and the others are seldom all full on one alone.
+        unshared_queues = max(1, _TARGET_SHARE_OF_QUEUE * (self._most_switches - 1))
         trims = trimming.enabled and transport.kind != "roce"
         dscp = trimming.dscp
         return {
@@ -90,7 +92,7 @@ class Hosts:
             "trimming": trims,
             "round_trip_ns": self._longest_ns,
             "target_delay_ns": max(1, round(_TARGET_SHARE_OF_QUEUE * self._queue_ns)),
-            "reorder_ns": round(patience * self._queue_ns),
+            "reorder_ns": round(patience * unshared_queues * self._queue_ns),
             "timeout_ns": timeout_ns,
             "probe_interval_ns": _or_default(transport.probe_interval_us, timeout_ns),
             "give_up_ns": _or_default(transport.give_up_us, timeouts * timeout_ns),
