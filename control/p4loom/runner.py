@@ -13,6 +13,7 @@ from p4loom.backends.measure import Measurement, Progress
 from p4loom.errors import InputError
 from p4loom.result import Result
 from p4loom.scenario.loading import ScenarioLike, load
+from p4loom.scenario.schema import Scenario
 from p4loom.testbed import Job, Testbed
 from p4loom.workloads.registry import make_job
 
@@ -39,6 +40,19 @@ def run(
 
         scenario = under_lab_policy(lab, scenario)
     job = make_job(scenario)
+    return run_job(scenario, job, backend=backend, lab=lab, pcap=pcap, progress=progress)
+
+
+def run_job(
+    scenario: Scenario,
+    job: Job,
+    *,
+    backend: Backend = "embedded",
+    lab: str | None = None,
+    pcap: Path | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """As `run`, with a job of the caller's in place of the scenario's workload."""
     topology, program = job.deployment.topology, job.deployment.program
     struck_links(scenario, topology)  # so that a bad name is reported before anything starts
     with open_testbed(job, backend, scenario.seed, lab) as testbed:
