@@ -33,6 +33,7 @@ TYPED = {
     "header case": lambda text: text.replace("Source", "SOURCE").replace("Target", "target"),
     "spaces": lambda text: text.replace(",", " , "),
     "quotes": lambda text: text.replace("leaf1", '"leaf1"').replace("2000", '"2,000"'),
+    "grouping": lambda text: text.replace(",", ";").replace(".", ",").replace("2000", "2.000,0"),
     "numbers": lambda text: text.replace(",2,", ",2.0,").replace("2000", "2e3"),
     "repeated header": lambda text: text + text.splitlines()[0],
     "footer": lambda text: text + "2 cables\n",

@@ -115,8 +115,9 @@ def test_a_graphviz_plan(parse):
     assert len(topology.links) == 5
     assert [note.split(";")[0] for note in topology.notes] == [
         "'bandwidth' has no unit",
-        "1 cables are listed from both ends",
+        "cables listed from both ends count once (1 of them)",
         "took server03 as hosts, by name",
+        "took link_gbps (100) where no rate is given: line 11, line 12, line 13",
     ]
 
 
@@ -143,7 +144,7 @@ def test_a_graph_with_no_hosts_gets_accelerators_in_file_order(parse):
         (f"h{n}", 1, node, 1, 500, 0) for n, node in enumerate(["z", "a", "m"])
     ]
     assert counts(topology) == (3, 4, 7)
-    assert "each node but the 1 transit-only" in topology.notes[0]
+    assert "each node but the 1 transit-only" in topology.notes[-1]
     assert counts(parse("g.graphml", text, transit=["m"])) == (2, 4, 6)
     assert parse("g.graphml", text, hosts=["m", "z*"]).hosts == ["z", "m"]
     assert counts(parse("g.graphml", text, ignore=["m"])) == (2, 3, 5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -135,7 +136,7 @@ def export(
         counts = f"{len(topology.hosts):,} hosts, {len(topology.switches):,} switches"
         out.print(f"Wrote {counts} and {len(topology.links):,} links to {path}", markup=False)
     else:
-        print(text, end="")
+        sys.stdout.buffer.write(text.encode())  # UTF-8 like the file, whatever the locale
 
 
 @topo.command()

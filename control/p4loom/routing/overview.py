@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from p4loom.errors import InputError
 from p4loom.routing.load import Loads, standard_loads
 from p4loom.routing.plan import make_plan
+from p4loom.scenario.policy import Routing
 from p4loom.scenario.schema import Scenario
 from p4loom.topology.build import build_topology
 from p4loom.topology.figures import Census
@@ -83,7 +84,7 @@ def _loads(scenario: Scenario, topology: Topology, full: bool) -> Loads:
     try:
         plan = make_plan(scenario, topology)
     except InputError as error:
-        if "routing" in scenario.model_fields_set:
+        if scenario.routing != Routing():
             raise
         return Loads(notes=[f"no path counts or loads: {error.cause}"])
     return standard_loads(plan, unlimited=full)

@@ -27,12 +27,12 @@ def assemble(draft: Draft, spec: TopologyFile) -> Topology:
     hosts = _find_hosts(draft, spec)
     switches = [node for node in draft.nodes if node not in hosts]
     host_list = [node for node in draft.nodes if node in hosts]
-    _note_uncabled(draft)
+    _note_gaps(draft, spec)
     if not hosts:
         host_list = _attach_accelerators(draft, spec)
     elif spec.transit:
         raise InputError("this graph has hosts, so all its switches only forward", place="transit")
-    elif not draft.declares_nodes:
+    elif not draft.orders_nodes:
         host_list.sort(key=natural_key)
         switches.sort(key=natural_key)
     numbers, port_names = number_ports(draft)
@@ -75,7 +75,7 @@ def _leave_out(draft: Draft, spec: TopologyFile) -> None:
         )
     if loops and spec.self_links == "ignore":
         draft.cables = [cable for cable in draft.cables if cable.a.node != cable.b.node]
-        draft.note(f"left out {len(loops)} cables that join a node to itself")
+        draft.note(f"left out the cables that join a node to itself ({len(loops)} of them)")
 
 
 def _merge_mirrored(draft: Draft) -> None:
@@ -96,7 +96,7 @@ def _merge_mirrored(draft: Draft) -> None:
                 cause = f"{what} of {cable.a} -- {cable.b} is {here:g} here but {there:g} at "
                 raise draft.error(cable.place, cause + first.place)
     if merged := len(draft.cables) - len(kept):
-        draft.note(f"{merged} cables are listed from both ends; counted each once")
+        draft.note(f"cables listed from both ends count once ({merged} of them)")
     draft.cables = kept
 
 
@@ -146,7 +146,10 @@ def _cable_among(draft: Draft, nodes: Collection[str]) -> Cable | None:
     return next(among, None)
 
 
-def _note_uncabled(draft: Draft) -> None:
+def _note_gaps(draft: Draft, spec: TopologyFile) -> None:
+    unrated = [cable.place for cable in draft.cables if cable.gbps is None]
+    if 0 < len(unrated) < len(draft.cables):
+        draft.note(f"took link_gbps ({spec.link_gbps:g}) where no rate is given: {some(unrated)}")
     cabled = {end.node for cable in draft.cables for end in (cable.a, cable.b)}
     if loose := [node for node in draft.nodes if node not in cabled]:
         draft.note(f"no cable reaches {some(loose)}")

@@ -46,7 +46,7 @@ class _Layout:
 def read(draft: Draft, text: str) -> None:
     """Finds the header row and the delimiter by the column names."""
     layout = _find_layout(draft, text)
-    draft.lists_both_ends, draft.declares_nodes = True, False
+    draft.lists_both_ends, draft.orders_nodes = True, False
     one_ended = []
     for line, row in _rows(draft, text, layout.delimiter):
         if line <= layout.line or row == layout.header or not any(row) or _is_comment(row):
@@ -143,7 +143,8 @@ def _with_decimal_point(draft: Draft, cell: str, delimiter: str, place: str) -> 
     """`0,5` is a half and `1,000,000` a million. `40,000` is clear only between commas."""
     if grouped := re.match(r"[1-9]\d{0,2}([,.'])\d{3}(\1\d{3})*(?!\d)", cell):
         mark, repeated = grouped[1], grouped[2]
-        if mark == "'" or repeated or mark == delimiter:
+        has_fraction = cell[grouped.end() :].startswith((",", "."))
+        if mark == "'" or repeated or has_fraction or mark == delimiter:
             return cell.replace(mark, "").replace(",", ".")
         if mark == "," or delimiter == ";":
             cause = f"'{cell}' may have a decimal or a thousands mark; write it without grouping"

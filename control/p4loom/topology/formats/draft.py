@@ -14,6 +14,7 @@ from p4loom.topology.formats.roles import Role
 from p4loom.topology.graph import MAX_CABLES
 
 MAX_NAME_LENGTH = 200
+_JOINERS = dict.fromkeys((0x200C, 0x200D))  # invisible, but some scripts spell with them
 
 
 class End(NamedTuple):
@@ -46,8 +47,8 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     lists_both_ends: bool = False
     """A cable may be listed once from each end."""
-    declares_nodes: bool = True
-    """False for a bare list of cables, whose order of nodes is an accident."""
+    orders_nodes: bool = True
+    """False where the order of nodes is an accident: a list of cables, or a JSON object."""
 
     def error(self, place: str | None, cause: str) -> InputError:
         """An error at a place in this file."""
@@ -63,7 +64,7 @@ class Draft:
         name = text.strip()
         if not name.isascii():
             name = unicodedata.normalize("NFC", name).replace("\xa0", " ").strip("\u200b\ufeff ")
-        if not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+        if not name.translate(_JOINERS).isprintable() or len(name) > MAX_NAME_LENGTH:
             cause = f"is not one line of at most {MAX_NAME_LENGTH} printable characters"
             raise self.error(place, f"the name {name[:40]!r} {cause}")
         return name

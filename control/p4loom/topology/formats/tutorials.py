@@ -22,11 +22,12 @@ def read(draft: Draft, data: Any) -> None:
     for key in ("hosts", "switches", "links"):
         if not isinstance(data, dict) or key not in data:
             raise draft.error(None, f"a topology.json needs the key '{key}'")
+    draft.orders_nodes = False
     nodes: dict[str, tuple[str, dict[str, str]]] = {}
     for key, role in (("hosts", Role.HOST), ("switches", Role.SWITCH)):
         for name, ours in _declared(draft, key, data[key]):
             place = f"{key}.{name}"
-            real_name = str(ours.get("name", name))
+            real_name = str(ours.get("name") or name)
             if name in nodes or draft.name(real_name, place) in draft.nodes:
                 raise draft.error(place, f"'{real_name}' is declared twice")
             node = draft.add_node(real_name, place, role_named(str(ours.get("role"))) or role)

@@ -1,0 +1,121 @@
+"""ZCube's routing, and packets across it and its baselines."""
+
+import subprocess
+import sys
+from itertools import permutations
+
+import pytest
+
+from p4loom.routing.plan import make_plan
+from p4loom.runner import run
+from p4loom.scenario.loading import load
+
+ZCUBE = {"kind": "zcube", "gpus": 32, "gpus_per_switch": 8}
+ALL_TO_ALL = {"kind": "all_to_all", "bytes": 1000}
+SWITCHES = [f"s{number}" for number in range(1, 9)]
+
+
+def drained(switch):
+    return {"routing": {"deny": [switch], "evs": 16}}
+
+
+def unannounced(switch):
+    faults = [{"kind": "switch_down", "switch": switch}]
+    return {"routing": {"longer_paths": "always", "evs": 16}, "faults": faults}
+
+
+def delivered(result):
+    finished = sum(flow.finish_us is not None for flow in result.flows)
+    return finished if result.completed and result.verified else 0
+
+
+def test_each_pair_has_one_two_switch_path_for_each_source_port():
+    plan = make_plan(load({"topology": ZCUBE}))
+    for pair in permutations(plan.topology.hosts, 2):
+        found = [(path.src_port, path.dst_port, len(path.switches)) for path in plan.paths(*pair)]
+        mine, theirs = ([port.peer for port in plan.topology.ports(host)] for host in pair)
+        # Two GPUs that share both their switches need no link between switches.
+        assert found == ([(1, 1, 1), (2, 2, 1)] if mine == theirs else [(1, 2, 2), (2, 1, 2)])
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_without_a_switch_24_pairs_need_three(switch):
+    plan = make_plan(load({"topology": ZCUBE, **drained(switch)}))
+    paths = [plan.paths(*pair) for pair in permutations(plan.topology.hosts, 2)]
+    assert not [path for each in paths for path in each if switch in path.switches]
+    assert sum(min(len(path.switches) for path in each) == 3 for each in paths) == 2 * 24
+
+
+def test_all_to_all():
+    assert delivered(run({"topology": ZCUBE, "workload": ALL_TO_ALL})) == 32 * 31
+
+
+@pytest.mark.parametrize("failure", [drained, unannounced])
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_all_to_all_with_any_switch_down(failure, switch):
+    result = run({"topology": ZCUBE, "workload": ALL_TO_ALL, **failure(switch)})
+    assert delivered(result) == 32 * 31
+    carried = [link.sent_bytes[1] for link in result.links if link.b == switch and link.a[0] == "h"]
+    assert carried == [0] * 8
+
+
+def on_bmv2(settings):
+    # Slower links make a round trip cost less wall time, as the run is stretched less.
+    scenario = {"topology": ZCUBE | {"link_gbps": 5}, "workload": ALL_TO_ALL | {"bytes": 256}}
+    return delivered(run(scenario | settings, backend="bmv2"))
+
+
+@pytest.mark.bmv2
+@pytest.mark.parametrize("settings", [{}, drained("s3")], ids=["whole", "drained"])
+def test_all_to_all_on_bmv2(settings):
+    assert on_bmv2(settings) == 32 * 31
+
+
+@pytest.mark.bmv2
+@pytest.mark.campaign
+@pytest.mark.parametrize("failure", [drained, unannounced])
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_all_to_all_on_bmv2_with_any_switch_down(failure, switch):
+    assert on_bmv2(failure(switch)) == 32 * 31
+
+
+def test_longer_paths_relieve_a_transpose():
+    pairs = [(src, src % 8 * 8 + src // 8) for src in range(64)]
+    flows = [{"src": f"h{a}", "dst": f"h{b}", "bytes": 400_000} for a, b in pairs if a != b]
+    scenario = {"topology": ZCUBE | {"gpus": 64}, "workload": {"kind": "flows", "flows": flows}}
+    short, sprayed = (
+        run(scenario | {"routing": {"longer_paths": policy}})
+        for policy in ("never", "on_collision")
+    )
+    assert delivered(short) == delivered(sprayed) == 56
+    assert sprayed.completion_us < 0.6 * short.completion_us
+
+
+@pytest.mark.parametrize("kind", ["rail_only", "roft", "torus"])
+def test_the_other_fabrics_deliver_all_to_all(kind):
+    result = run({"topology": {"kind": kind}, "workload": ALL_TO_ALL, "routing": {"evs": 8}})
+    assert delivered(result) == len(result.hosts) * (len(result.hosts) - 1)
+
+
+def test_an_imported_fabric_with_port_zero_parallel_cables_and_a_loop_delivers(tmp_path):
+    edges = 'h1:0 -- "a b":0; h2:7 -- é:300; "a b":1 -- é:0; "a b":2 -- é:1; é:2 -- é:3'
+    (path := tmp_path / "odd.dot").write_text(f"graph {{ {edges} }}", encoding="utf-8")
+    assert delivered(run({"topology": {"kind": "file", "path": path, "self_links": "keep"}})) == 2
+
+
+def test_the_ready_scenarios_differ_only_in_fabric_and_routing(root):
+    zcube, roft = (load(root / "topologies" / f"{name}.yaml") for name in ("zcube", "roft"))
+    assert (zcube.workload, zcube.transport, zcube.seed) == (
+        roft.workload,
+        roft.transport,
+        roft.seed,
+    )
+    assert 2 * zcube.topology.link_gbps == roft.topology.link_gbps
+
+
+@pytest.mark.campaign
+def test_the_benchmark_runs(root):
+    script = root / "benchmarks" / "zcube_vs_roft.py"
+    command = [sys.executable, script, "--gpus", "32", "--gpus-per-switch", "8", "--seeds", "1"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert printed.count("| ZCube |") == 4 * 5
