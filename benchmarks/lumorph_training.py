@@ -1,6 +1,6 @@
 """The modelled speed-up of a BERT-large step over a ring, and what it hangs on.
 
-The paper simulated up to 1.7 times, with a parallelisation plan that it does not publish.
+The paper simulated up to 1.7 times, with a parallelisation plan that is not reproduced here.
 """
 
 from pathlib import Path
@@ -9,6 +9,10 @@ from p4loom.optical.training import in_buckets, read_step, step_times_us
 
 EXAMPLE = Path(__file__).parent.parent / "examples/optical/bert-large.yaml"
 GPUS = (64, 128, 256)
+
+
+def speedup(times, algorithm):
+    return f"{times['ring'] / times[algorithm]:.2f}"
 
 
 def main():
@@ -24,7 +28,7 @@ def main():
     for name, variant in variants.items():
         times = [step_times_us(variant, gpus) for gpus in GPUS]
         cells = [
-            f"{each['ring'] / each['lumorph_best']:.2f} ({each['ring'] / each['halving_doubling']:.2f})"
+            f"{speedup(each, 'lumorph_best')} ({speedup(each, 'halving_doubling')})"
             for each in times
         ]
         print("| " + " | ".join([name, *cells]) + " |")

@@ -6,25 +6,39 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from p4loom.circuit_sum import all_reduce_over_circuits as all_reduce_over_circuits
     from p4loom.compiler.compiled import Compiled as Compiled
     from p4loom.compiler.compiled import compile as compile
     from p4loom.errors import InputError as InputError
     from p4loom.errors import P4loomError as P4loomError
     from p4loom.errors import RunError as RunError
+    from p4loom.optical.allocator import Allocation as Allocation
+    from p4loom.optical.allocator import Allocator as Allocator
+    from p4loom.optical.model import all_reduce_costs as all_reduce_costs
+    from p4loom.optical.rack import DoesNotFit as DoesNotFit
+    from p4loom.optical.training import TrainingStep as TrainingStep
+    from p4loom.optical.training import step_times_us as step_times_us
     from p4loom.result import Result as Result
     from p4loom.runner import run as run
     from p4loom.scenario.loading import load as load
+    from p4loom.scenario.optical import Lumorph as Lumorph
     from p4loom.scenario.schema import Scenario as Scenario
     from p4loom.tracing import PacketTrace as PacketTrace
     from p4loom.tracing import trace as trace
 
 # Imported on first use, so that a command pays only for what it needs.
 _EXPORTS = {
+    "circuit_sum": ("all_reduce_over_circuits",),
     "compiler.compiled": ("Compiled", "compile"),
     "errors": ("InputError", "P4loomError", "RunError"),
+    "optical.allocator": ("Allocation", "Allocator"),
+    "optical.model": ("all_reduce_costs",),
+    "optical.rack": ("DoesNotFit",),
+    "optical.training": ("TrainingStep", "step_times_us"),
     "result": ("Result",),
     "runner": ("run",),
     "scenario.loading": ("load",),
+    "scenario.optical": ("Lumorph",),
     "scenario.schema": ("Scenario",),
     "tracing": ("PacketTrace", "trace"),
 }

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from p4loom.backends.embedded import EmbeddedTestbed
+from p4loom.circuit_sum import all_reduce_over_circuits
 from p4loom.errors import InputError
 from p4loom.runner import run
 from p4loom.scenario.loading import load
+from p4loom.scenario.optical import Lumorph
 from p4loom.workloads.optical import OpticalJob
 
 KIB, MIB = 2**10, 2**20
@@ -45,22 +47,14 @@ def test_the_sum_is_right_and_takes_the_modelled_time(gpus, size_bytes, algorith
     assert result.completion_us == pytest.approx(tenant["model_with_headers_us"], rel=0.1)
 
 
-def sum_on_the_rack(arrays, algorithm):
-    tenant = {"gpus": len(arrays), "bytes": arrays[0].nbytes, "algorithm": algorithm}
-    loaded = load(scenario(tenant, placement="random", payload_bytes=64))
-    job = OpticalJob(loaded, {"t0": arrays})
-    with EmbeddedTestbed(job.deployment) as testbed:
-        return job.drive(testbed)
-
-
 @pytest.mark.parametrize("algorithm", ["ring", "lumorph2", "lumorph4"])
 @pytest.mark.parametrize(
-    ("gpus", "elements"), [(1, 5), (2, 1), (3, 100), (7, 3), (13, 1001), (16, 77)]
+    ("gpus", "elements"), [(1, 5), (2, 1), (3, 100), (7, 3), (13, 20_001), (16, 77)]
 )
 def test_any_size_of_tenant_and_buffer_gives_numpys_sum(algorithm, gpus, elements):
     data = np.random.default_rng(gpus).integers(-(2**40), 2**40, (gpus, elements))
     expected = data.sum(axis=0)
-    outcome = sum_on_the_rack(list(data), algorithm)
+    outcome = all_reduce_over_circuits(data, rack=Lumorph(**SMALL_RACK), algorithm=algorithm)
     assert (data == expected).all()
     assert outcome.completed and outcome.verified
 
@@ -68,7 +62,7 @@ def test_any_size_of_tenant_and_buffer_gives_numpys_sum(algorithm, gpus, element
 def test_floating_point_sums_agree_on_every_rank():
     data = np.random.default_rng(0).normal(size=(6, 10, 30)).astype(np.float32)
     expected = data.sum(axis=0, dtype=np.float64)
-    assert sum_on_the_rack(list(data), "lumorph4").verified
+    assert all_reduce_over_circuits(list(data), algorithm="lumorph4").verified
     assert (data == data[0]).all()
     np.testing.assert_allclose(data[0], expected, atol=1e-5)
 
@@ -103,6 +97,20 @@ def test_the_ready_scenario_runs_and_replays(cli, root, tmp_path):
     assert first.json["verified"] and len(first.json["details"]["optical"]["tenants"]) == 3
     (tmp_path / "result.json").write_text(first.out)
     assert cli("run", tmp_path / "result.json", "--json").json == first.json
+
+
+def test_the_seed_places_tenants_at_random():
+    data = scenario({"gpus": 7}, {"gpus": 9, "algorithm": "lumorph4"}, placement="random")
+    results = [run(data, seed=seed) for seed in (1, 1, 2)]
+    first, again, other = ([each["gpus"] for each in tenants_of(result)] for result in results)
+    assert first == again != other
+    assert all(result.verified for result in results)
+
+
+def test_switches_left_on_a_later_version_are_reset_before_a_run():
+    job = OpticalJob(load(scenario(EVEN)))
+    with EmbeddedTestbed(job.deployment) as testbed:
+        assert [job.drive(testbed).figures["rollbacks"] for _ in range(2)] == [0, 0]
 
 
 def test_a_bare_rack_runs_tenants_of_six_and_eight():

@@ -51,7 +51,9 @@ class FixedRings(IdealSwitch):
 
     def __init__(self, gpus: int, ring_gpus: int) -> None:
         if gpus % ring_gpus:
-            raise InputError(f"{gpus} GPUs do not make whole rings of {ring_gpus}")
+            raise InputError(
+                f"{gpus} GPUs do not make whole rings of {ring_gpus}; set another ring size"
+            )
         super().__init__(gpus, ring_gpus)
 
 

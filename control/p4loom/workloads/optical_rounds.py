@@ -74,6 +74,7 @@ class AllReduce:
         self._work = work
         self._on_end = on_end
         self._circuits = TenantCircuits(testbed.switch, work.configuration)
+        self._circuits.restore()  # a lab's switches still hold the last version of an earlier run
         self._names = [gpu_name(gpu) for gpu in work.allocation.gpus]
         ranks, first = len(buffers), buffers[0]
         self._block_starts = [
