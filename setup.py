@@ -1,13 +1,28 @@
-"""Builds the Cython modules. Everything else about the package is in pyproject.toml."""
+"""Builds the Cython modules and packs the ready scenarios. The rest is in pyproject.toml."""
 
+import shutil
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 SOURCE_ROOT = Path("control")
 
+
+class BuildWithReadyScenarios(build_py):
+    """topologies/ is their one home. An editable install reads them there; a wheel gets a copy."""
+
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:
+            packed = Path(self.build_lib, "p4loom", "ready_scenarios")
+            shutil.rmtree(packed, ignore_errors=True)  # an earlier build's
+            shutil.copytree("topologies", packed)
+
+
 setup(
+    cmdclass={"build_py": BuildWithReadyScenarios},
     ext_modules=cythonize(
         [
             Extension(

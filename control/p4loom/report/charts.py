@@ -38,14 +38,14 @@ def time_panels(result: Result) -> Iterator[Panel]:
         return
     yield _throughput(result)
     yield _queue_depth(result)
-    if any(name.startswith(_EV_PREFIX) for name in timeline.series):
+    if any(name.startswith(_EV_PREFIX) and any(each) for name, each in timeline.series.items()):
         yield _ev_states(result)
     for name, values in timeline.series.items():
-        if any(values) and not name.startswith(_EV_PREFIX):
+        if any(values) and not name.startswith(_EV_PREFIX) and name != "delivered_bytes":
             words, unit = wording.label(name)
             axes = _time_axes(result, unit)
             axes.plot(timeline.time_us, values, color=colour(0))
-            yield Panel(wording.sentence(words), "As the hosts count it.", [svg(_from_zero(axes))])
+            yield Panel(wording.sentence(words), "The total so far.", [svg(_from_zero(axes))])
 
 
 def completion_times(result: Result) -> Panel | None:
@@ -77,7 +77,7 @@ def _throughput(result: Result) -> Panel:
         names = ["busiest plane", f"mean of {len(names)} planes", "idlest plane"]
     axes = _time_axes(result, "Gb/s", WIDE)
     for index, plane in enumerate(rates):
-        axes.stairs(plane, edges, baseline=None, color=colour(index), linewidth=2, alpha=0.9)
+        axes.plot((edges[:-1] + edges[1:]) / 2, plane, color=colour(index), alpha=0.9)
     faults = result.scenario.get("faults", [])
     for index, fault in enumerate(faults[:_NAMED_FAULTS]):
         is_late = fault["at_us"] > edges[-1] / 2
@@ -113,7 +113,7 @@ def _ev_states(result: Result) -> Panel:
     states = {
         name.removeprefix(_EV_PREFIX): values
         for name, values in result.timeline.series.items()
-        if name.startswith(_EV_PREFIX)
+        if name.startswith(_EV_PREFIX) and any(values)
     }
     # The few that are not good go at the bottom, where the axis gives their number.
     order = sorted(states, key=lambda state: state == "good")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -15,14 +16,14 @@ from p4loom.report.blocks import Panel
 from p4loom.report.canvas import CHARACTER_WIDTH, Canvas, between, bowed
 from p4loom.report.layout import Layout, Plane, Point, lay_out
 from p4loom.report.loads import Load, Loads
-from p4loom.report.plotting import BAD, FAINT, MUTED, key
+from p4loom.report.plotting import BAD, MUTED, key
 from p4loom.result import Result
 
 HEAT = LinearSegmentedColormap.from_list(
     "load", ["#f3dc8b", "#8fcf9f", "#35a7b8", "#2767b8", "#3b1f7a"]
 )
 _HEAT_STEPS = [to_hex(HEAT(step / 32)) for step in range(33)]
-_FAULT_FILL, _DENIED_FILL = "#f9b4ae", FAINT
+_FAULT_FILL, _DENIED_FILL, _IDLE = "#f9b4ae", "#b4bcc9", "#e3e7ed"
 _MOST_PLANES = 8
 _MOST_LINKS = 8000  # over all planes; a browser grows slow beyond
 _FULL_WIDTH, _HALF_WIDTH, _MARGIN = 1120, 550, 18
@@ -49,8 +50,7 @@ def fabric_map(result: Result, planes: list[Plane], loads: Loads) -> Panel:
         _drawable(plane, layout, loads) for plane, layout in zip(planes, layouts, strict=False)
     ]
     peak = max((load.utilisation for each in pairs for pair in each for load in pair), default=0)
-    longest_row = max(Counter(y for _, y in layouts[0].places.values()).values())
-    columns = 2 if len(layouts) > 1 and longest_row <= 128 else 1
+    columns = 2 if len(layouts) > 1 else 1
     marks, most, pictures = _marks(result.scenario), _MOST_LINKS // len(layouts), []
     for number, (plane, layout) in enumerate(zip(planes, layouts, strict=False)):
         heading = f"plane {number}" if len(planes) > 1 else ""
@@ -92,7 +92,7 @@ def _legend(peak: float, fills: set[str]) -> Markup:
         '<span>0<i class="scale" style="background: linear-gradient(90deg, {})"></i>{}%</span>'
     ).format(", ".join(_HEAT_STEPS[::4]), f"{100 * peak:.3g}")
     named = [("struck by a fault", _FAULT_FILL), ("denied", _DENIED_FILL)]
-    return scale + key([("idle", "#e3e7ed"), *(each for each in named if each[1] in fills)])
+    return scale + key([("idle", _IDLE), *(each for each in named if each[1] in fills)])
 
 
 class _Drawing:
@@ -106,12 +106,12 @@ class _Drawing:
         if self._in_rows:
             self._extent = width, min(width * 0.11 + 12, 115) * (len(self._row_sizes) - 0.5)
         else:
-            side = min(width - 110, 260 + 50 * math.sqrt(len(plane.switches)), 780)
+            side = min(width - 110, 100 * math.sqrt(len(plane.switches)), 780)
             across, down = (len(set(each)) for each in zip(*layout.places.values(), strict=True))
             stretch = 1 if layout.shape == "circle" else max(1.3, across / down)
             self._extent = min(width - 110, side * stretch), min(side, (width - 110) / stretch)
             self._top += 14
-        self.canvas = Canvas(width, self._extent[1] + 2 * self._top - 10, heading or "the fabric")
+        self.canvas = Canvas(width, self._top + self._extent[1] + _MARGIN, heading or "the fabric")
         if heading:
             self.canvas.text(heading, (0, 10), heading=True)
 
@@ -125,7 +125,7 @@ class _Drawing:
             strokes = [
                 (_HEAT_STEPS[round(32 * share)], thickest * (0.6 + 0.4 * share))
                 if share
-                else ("#e3e7ed", 0.5 * thickest)
+                else (_IDLE, 0.5 * thickest)
                 for share in shares
             ]
             curve = self._curve(a, b)
@@ -135,25 +135,21 @@ class _Drawing:
                 self._node(f"{a} - {b}", middle, (11, 11), fill)
 
     def draw_nodes(self, marks: Mapping[frozenset[str], str]) -> None:
-        # Names in a plane's picture need not repeat what they all start with, such as `p0-`.
-        first = self._plane.switches[0].partition("-")[0] + "-"
-        shared = len(first) * all(name.startswith(first) for name in self._plane.switches)
         places = [*self._layout.places.items()]
         places += [(host, place) for (host, _), place in self._layout.beside.items()]
-        labels = {name: name[shared:] if name in self._plane.peers else name for name, _ in places}
-        longest: dict[float | None, int] = defaultdict(int)
-        for name, (_, y) in places:
-            row = y if self._in_rows else None
-            longest[row] = max(longest[row], len(labels[name]))
+        rows = defaultdict(list)
         for name, place in places:
-            room = self._room(place[1])
-            needed = CHARACTER_WIDTH * longest[place[1] if self._in_rows else None] + 9
-            fill, at = marks.get(frozenset([name])), self._scaled(place)
-            if needed + 2 <= room:
-                self._node(name, at, (needed, _BOX_HEIGHT), fill, labels[name])
-            else:
+            rows[place[1] if self._in_rows else 0].append((name, place))
+        for y, row in rows.items():
+            room = self._room(y)
+            labels = _labels([name for name, _ in row], int((room - 11) / CHARACTER_WIDTH))
+            for (name, place), label in zip(row, labels, strict=True):
+                fill = marks.get(frozenset([name]))
                 side = min(12, max(0.7 * room, 8 if fill else 1.2))
-                self._node(name, at, (side, max(side, 5) if self._in_rows else side), fill)
+                size = side, max(side, 5) if self._in_rows else side
+                if label:
+                    size = max(20, CHARACTER_WIDTH * max(map(len, labels)) + 9), _BOX_HEIGHT
+                self._node(name, self._scaled(place), size, fill, label)
 
     def _node(self, name: str, at: Point, size: Point, fill: str | None, label: str = "") -> None:
         plain = "#eef1f5" if name in self._plane.switches_of else "white"
@@ -191,6 +187,15 @@ class _Drawing:
         rows = len(self._row_sizes)
         lines = rows if axis else len(self._layout.places) // rows
         return self._extent[axis] / max(1, lines - 1)
+
+
+def _labels(names: list[str], most_characters: int) -> list[str]:
+    """The fullest form that fits and tells them apart: p0-leaf3, leaf3, 3, or nothing."""
+    for dropped in ("^$", "^[^-]*-", r"^.*\D"):
+        labels = [re.sub(dropped, "", name) for name in names]
+        if max(map(len, labels)) <= most_characters and len(set(labels)) == len(set(names)):
+            return labels
+    return [""] * len(names)
 
 
 def _tip(load: Load) -> str:

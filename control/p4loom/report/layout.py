@@ -86,7 +86,7 @@ def lay_out(plane: Plane, spec: Mapping[str, Any]) -> Layout:
         name: (0.5 + 0.5 * math.sin(turn * index), 0.5 - 0.5 * math.cos(turn * index))
         for index, name in enumerate(plane.switches)
     }
-    return Layout("circle", places)
+    return Layout("circle", _fitted(places))
 
 
 def _natural(name: str) -> list[str]:

@@ -15,7 +15,7 @@ from p4loom.report.blocks import Panel, Table
 from p4loom.report.fabric_map import HEAT
 from p4loom.report.layout import Plane
 from p4loom.report.loads import Load, Loads
-from p4loom.report.plotting import WIDE, colour, key, new_axes, svg
+from p4loom.report.plotting import MUTED, WIDE, colour, key, new_axes, svg
 from p4loom.result import Result
 
 _FEWEST_MATRIX_CELLS = 100  # below this, the picture of the links is clear enough
@@ -59,7 +59,7 @@ def load_ranking(result: Result, loads: Loads) -> Panel:
     axes.yaxis.set_major_formatter(PercentFormatter())
     names = sorted(classes)
     for index, name in enumerate(names):
-        plot_ranked(axes, classes[name], colour(index))
+        plot_ranked(axes, classes[name], colour(index), 4.5 if name == "from hosts" else 2)
     axes.set_ylim(0, 1.08 * max(map(max, classes.values())) or 1)
     legend = key([(name, colour(index)) for index, name in enumerate(names)])
     caption = "Each direction of each link. A flat line is an even spread."
@@ -74,10 +74,11 @@ def ranking_axes(y_label: str) -> Axes:
     return axes
 
 
-def plot_ranked(axes: Axes, values: Sequence[float], ink: str) -> None:
+def plot_ranked(axes: Axes, values: Sequence[float], ink: str, width: float = 2) -> None:
     """The values as falling steps, thinned to what a screen can show. The greatest is kept."""
     ranked = sorted(values, reverse=True)[:: max(1, len(values) // 500)]
-    axes.stairs(ranked, np.linspace(0, 1, len(ranked) + 1), baseline=None, color=ink, linewidth=2)
+    edges = np.linspace(0, 1, len(ranked) + 1)
+    axes.stairs(ranked, edges, baseline=None, color=ink, linewidth=width)
 
 
 def busiest_links(loads: Loads) -> Panel:
@@ -117,6 +118,7 @@ def _percent(load: Load | None) -> float:
 
 def _name_cells(axes: Axes, rows: list[str], columns: list[str], few: bool) -> None:
     axes.grid(False)
+    axes.tick_params(color=MUTED)
     for axis, names, most in ((axes.yaxis, rows, 8), (axes.xaxis, columns, 2 if few else 4)):
         shown = range(0, len(names), -(-len(names) // most))
         axis.set_ticks(shown, [names[index] for index in shown], fontsize=10)

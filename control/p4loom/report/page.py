@@ -11,7 +11,7 @@ from p4loom.report import charts, link_charts, wording
 from p4loom.report.blocks import Page, Panel, Section, Table
 from p4loom.report.circuits import circuit_panels
 from p4loom.report.fabric_map import fabric_map, planes_of
-from p4loom.report.loads import loads_of
+from p4loom.report.loads import Loads, loads_of
 from p4loom.report.moe import moe_panels
 from p4loom.report.plotting import styled
 from p4loom.result import Result
@@ -23,13 +23,18 @@ _LONGEST_LIST = 200
 
 def report_html(result: Result) -> str:
     """The page, complete in itself."""
+    planes, loads = planes_of(result), loads_of(result)
     with styled():
         sections = [
             Section("MoE block", list(moe_panels(result))),
             Section("Circuits", list(circuit_panels(result))),
-            Section("Fabric", list(_fabric_panels(result))),
+            Section(
+                "Fabric",
+                [fabric_map(result, planes, loads), link_charts.load_matrix(planes, loads)],
+            ),
             Section("Over time", list(charts.time_panels(result))),
             Section("Flows", [_unfinished(result), charts.completion_times(result), _slow(result)]),
+            Section("Links", list(_link_panels(result, loads))),
             Section("Run", list(_run_panels(result))),
         ]
     return Page(
@@ -53,19 +58,16 @@ def _tiles(result: Result) -> Iterator[tuple[str, str]]:
         yield "Completion", f"{wording.number(result.completion_us)} µs"
     if result.flows:
         finished = len(result.flows) - len(wording.unfinished(result))
-        yield "Flows finished", f"{finished:,} of {len(result.flows):,}"
+        whole = "" if finished == len(result.flows) else f" of {len(result.flows):,}"
+        yield "Flows finished", f"{finished:,}{whole}"
     for kind, amount in result.packets:
         yield "Packets sent" if kind == "sent" else wording.sentence(kind), f"{amount:,}"
 
 
-def _fabric_panels(result: Result) -> Iterator[Panel | None]:
-    if result.links:
-        planes, loads = planes_of(result), loads_of(result)
-        yield fabric_map(result, planes, loads)
-        yield link_charts.load_matrix(planes, loads)
-        yield link_charts.load_ranking(result, loads)
-        yield link_charts.busiest_links(loads)
-        yield link_charts.trims(loads)
+def _link_panels(result: Result, loads: Loads) -> Iterator[Panel | None]:
+    yield link_charts.load_ranking(result, loads)
+    yield link_charts.busiest_links(loads)
+    yield link_charts.trims(loads)
     if len(result.planes) > 1:
         rows = [
             (

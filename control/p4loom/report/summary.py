@@ -41,8 +41,6 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     if result.flows:
         moved = wording.size(sum(flow.bytes for flow in result.flows))
         yield "flows", f"{len(result.flows):,}, {moved} in all"
-    if durations := wording.durations_us(result):
-        yield "flow time", wording.spread(durations)
     yield "packets", ", ".join(f"{amount:,} {kind}" for kind, amount in result.packets)
     if result.drops:
         drops = sorted(result.drops.items(), key=lambda pair: -pair[1])

@@ -43,5 +43,5 @@ def _number_as_name(value: Any) -> Any:
 InputPath = Annotated[Path, AfterValidator(_beside_scenario)]
 """A path relative to the scenario file."""
 
-Name = Annotated[str, BeforeValidator(_number_as_name)]
+Name = Annotated[str, BeforeValidator(_number_as_name, json_schema_input_type=str | int)]
 """A node's name. Graph files often number their nodes, and YAML reads those as integers."""

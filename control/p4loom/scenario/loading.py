@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,26 @@ def parse_overrides(settings: Iterable[str] | None) -> dict[str, Any]:
     return overrides
 
 
+def is_sweep(data: Any) -> bool:
+    """Whether a parsed file is a sweep over scenarios rather than one of them."""
+    return (
+        isinstance(data, dict) and "topology" not in data and bool({"scenarios", "vary"} & {*data})
+    )
+
+
+def input_files(scenario: Scenario) -> dict[str, Path]:
+    """The other files that a scenario reads, by dotted key."""
+
+    def paths(value: Any, key: str) -> Iterator[tuple[str, Path]]:
+        if isinstance(value, Path):
+            yield key[1:], value
+        elif isinstance(value, dict | list):
+            for part, item in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from paths(item, f"{key}.{part}")
+
+    return dict(paths(scenario.model_dump(), ""))
+
+
 def _read(file: Path) -> tuple[Source, Any]:
     as_topology = Source(file), {"topology": {"kind": "file", "path": file.name}}
     if file.suffix.lower() in (".yaml", ".yml"):
@@ -66,6 +86,8 @@ def _read(file: Path) -> tuple[Source, Any]:
         return as_topology
     if data is None:
         raise InputError("it is empty; a scenario needs at least `topology`", file)
+    if is_sweep(data):
+        raise InputError("it is a sweep, which `p4loom sweep` runs; a scenario is needed", file)
     topology = data.get("topology") if isinstance(data, dict) else None
     is_containerlab = isinstance(topology, dict) and "nodes" in topology and "kind" not in topology
     return as_topology if is_containerlab else (source, data)

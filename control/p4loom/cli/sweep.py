@@ -1,0 +1,117 @@
+"""`p4loom sweep`."""
+
+from __future__ import annotations
+
+import dataclasses
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from p4loom.cli.common import JsonFlag, SetOption, note, out, print_json
+from p4loom.cli.progress import showing_progress
+from p4loom.errors import RunError, did_you_mean
+
+if TYPE_CHECKING:
+    from p4loom.sweep.table import SweepResult
+
+app = typer.Typer()
+
+_FAILURES_NAMED = 8
+_HEADING_COLUMNS = 10
+
+
+@app.command()
+def sweep(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="A sweep file, or some scenarios.")
+    ],
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B", help="Try each of these values. May be repeated."),
+    ] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="0-9", help="Try each seed.")] = None,
+    settings: SetOption = None,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option("--metric", metavar="NAME", help="A figure to show. May be repeated."),
+    ] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="DIR", help="Where results go. Default NAME-sweep."),
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Local processes. Default one for each core.")
+    ] = None,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler instead.")
+    ] = None,
+    as_json: JsonFlag = False,
+    force: Annotated[bool, typer.Option("--force", help="Discard earlier results.")] = False,
+) -> None:
+    """Run a grid of settings and seeds, and compare them. The same command resumes it."""
+    from p4loom.scenario.loading import parse_overrides
+    from p4loom.sweep.runner import run_sweep
+    from p4loom.sweep.spec import parse_vary
+
+    folder = folder or Path(f"{files[0].stem}-sweep")
+    try:
+        with showing_progress("Starting") as show:
+            result = run_sweep(
+                *files,
+                vary=parse_vary(vary),
+                seeds=seeds,
+                settings=parse_overrides(settings),
+                metrics=metrics,
+                folder=folder,
+                jobs=jobs,
+                dask=dask,
+                force=force,
+                progress=lambda ended, total: show(f"{ended:,} of {total:,} points have run"),
+            )
+    except KeyboardInterrupt:
+        note(f"finished points are in {folder}; to resume, repeat the command without --force")
+        raise
+    _print(result, folder, as_json)
+    if result.unsuccessful:
+        raise RunError(_failures(result))
+
+
+def _print(result: SweepResult, folder: Path, as_json: bool) -> None:
+    from p4loom.sweep.summary import comparison_table, verdict
+
+    if result.resumed:
+        note(f"{result.resumed:,} of the points had already run, in {folder}")
+    for name in result.chosen_metrics:
+        if name not in result.metrics:
+            note(f"no point has the figure '{name}'{did_you_mean(name, result.metrics)}")
+    if as_json:
+        rows = [dataclasses.asdict(row) for row in result.rows]
+        print_json({"folder": str(folder), "resumed": result.resumed, "points": rows})
+        return
+    header, lines = comparison_table(result)
+    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
+    for name in header:
+        folded = textwrap.fill(name, _HEADING_COLUMNS, break_long_words=False)
+        table.add_column(Text(folded), justify="left" if name in result.axes else "right")
+    for line in lines:
+        table.add_row(*map(Text, line))
+    out.print(verdict(result), style="bold red" if result.unsuccessful else "bold green")
+    # However narrow the terminal, rich must not cut a number short to fit it.
+    Console(width=10_000).print(table)
+    out.print(f"\nEvery point: {folder / 'table.csv'}", markup=False)
+    out.print(f"Plots: {folder / 'report.html'}", markup=False)
+
+
+def _failures(result: SweepResult) -> str:
+    from p4loom.sweep.summary import point_name, verdict
+
+    rows = result.unsuccessful
+    lines = [f"  {point_name(result, row)}: {row.message}" for row in rows[:_FAILURES_NAMED]]
+    if len(rows) > _FAILURES_NAMED:
+        lines.append(f"  and {len(rows) - _FAILURES_NAMED:,} more, which table.csv lists")
+    return "\n".join([verdict(result), *lines])

@@ -1,0 +1,94 @@
+"""Runs points on an existing Dask cluster. Its workers need p4loom, and no shared disk."""
+
+from __future__ import annotations
+
+import json
+import selectors
+import tempfile
+import uuid
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from p4loom.errors import InputError, RunError
+from p4loom.files import read_bytes
+from p4loom.scenario.loading import load
+from p4loom.sweep.grid import Point, build_id
+from p4loom.sweep.worker import Answer, Worker
+
+CONNECT_TIMEOUT_S = 10
+_STOP_POLL_S = 0.5
+
+
+def run_on_cluster(
+    points: Sequence[Point], address: str
+) -> Generator[tuple[Point, Answer], None, None]:
+    """Each point as it ends. Closing the generator ends those still running."""
+    distributed: Any = _import_distributed()
+    try:
+        client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"not a Dask scheduler's address: {error}", address) from None
+    except OSError:
+        raise RunError(f"no Dask scheduler answers at {address}") from None
+    with client:
+        stop = distributed.Event(f"p4loom-stop-{uuid.uuid4().hex}", client)
+        paths = {path for point in points for path in point.files.values()}
+        contents = {path: client.submit(bytes, read_bytes(path)) for path in paths}
+        running = {}
+        for point in points:
+            files = {key: (path.name, contents[path]) for key, path in point.files.items()}
+            arguments = json.dumps(point.scenario), files, build_id(), stop.name
+            running[client.submit(run_point, *arguments, pure=False)] = point
+        try:
+            for future in distributed.as_completed(list(running), loop=client.loop):
+                yield running.pop(future), _answer_of(future, client)
+                future.release()
+        finally:
+            if running and client.status == "running":
+                stop.set()  # cancelling a task does not end one that has begun
+
+
+def run_point(
+    scenario: str, files: dict[str, tuple[str, bytes]], build: str, stop_event: str
+) -> Answer:
+    """The task. The run has a process of its own, which keeps the Dask worker responsive."""
+    if build != build_id():
+        return Answer(error=f"the Dask worker has p4loom {build_id()}, and the sweep has {build}")
+    original, stop = json.loads(scenario), _import_distributed().Event(stop_event)
+    with (
+        tempfile.TemporaryDirectory(prefix="p4loom-") as scratch,
+        closing(Worker()) as worker,
+        selectors.DefaultSelector() as selector,
+    ):
+        places = {key: Path(scratch, key, name) for key, (name, _) in files.items()}
+        for key, place in places.items():
+            place.parent.mkdir()
+            place.write_bytes(files[key][1])
+        worker.send(load(original, places).model_dump(mode="json"))
+        selector.register(worker, selectors.EVENT_READ)
+        while not selector.select(_STOP_POLL_S):
+            if stop.is_set():
+                return Answer(error="the sweep was interrupted")
+        answer = worker.receive()
+    if answer.error:
+        return answer
+    return Answer(json.dumps(json.loads(answer.result) | {"scenario": original}) + "\n")
+
+
+def _answer_of(future: Any, client: Any) -> Answer:
+    try:
+        return Answer(*future.result())
+    except Exception as error:  # whatever the cluster raised: a lost worker, a failed import
+        if future.cancelled() or client.status != "running":
+            raise RunError("the Dask scheduler went away; run the sweep again to resume") from None
+        return Answer(error=f"on the cluster: {type(error).__name__}: {error}")
+
+
+def _import_distributed() -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("a cluster needs Dask: pip install 'dask[distributed]'") from None
+    return distributed

@@ -1,0 +1,122 @@
+"""From a sweep to its points."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from p4loom.errors import InputError
+from p4loom.files import read_bytes
+from p4loom.scenario.loading import input_files, load
+from p4loom.scenario.ready import locate
+from p4loom.sweep.spec import MOST_POINTS, Settings, Sweep
+
+SCENARIO_AXIS = "scenario"
+
+_Choice = tuple[Any, Settings]
+"""One value on an axis: what the table calls it, and what it sets."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """One run. `error` says why a combination of settings makes no scenario."""
+
+    labels: dict[str, Any]
+    seed: int
+    id: str
+    """Equal for points that must give equal results, so that a finished one need not run again."""
+    scenario: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, Path] = field(default_factory=dict)
+    error: InputError | None = None
+
+
+@cache
+def build_id() -> str:
+    """Identifies the p4loom that is installed here, with its P4 programs."""
+    programs = sorted((Path(__file__).parents[1] / "pipeline" / "artefacts").glob("*.json"))
+    return f"{version('p4loom')}+{_digest(b''.join(map(read_bytes, programs)))}"
+
+
+def points_of(sweep: Sweep, folder: Path) -> list[Point]:
+    """The grid, with the seed changing fastest. `folder` is where the scenarios' paths start."""
+    files = [_scenario_file(name, folder) for name in sweep.scenarios]
+    stems = [file.stem for file in files]
+    names = stems if len(set(stems)) == len(stems) else sweep.scenarios
+    axes = {key: _choices(key, values) for key, values in sweep.vary.items()}
+    size = len(files) * math.prod(map(len, axes.values())) * max(1, len(sweep.seeds))
+    if size > MOST_POINTS:
+        raise InputError(f"the sweep has {size:,} points, and the most is {MOST_POINTS:,}")
+    points: list[Point] = []
+    digests: dict[Path, str] = {}
+    for (name, file), *choices in itertools.product(zip(names, files, strict=True), *axes.values()):
+        labels = {SCENARIO_AXIS: name} | dict(zip(axes, (x for x, _ in choices), strict=True))
+        settings = sweep.set | {key: x for _, chosen in choices for key, x in chosen.items()}
+        points += _seeded(file, settings, labels, sweep.seeds, digests)
+    _refuse_useless_values(points)
+    return points
+
+
+def _scenario_file(name: str, folder: Path) -> Path:
+    file = folder / Path(name).expanduser()
+    return file if file.is_file() or Path(name).stem != name else locate(Path(name))
+
+
+def _choices(key: str, values: list[Any] | dict[Any, Settings]) -> list[_Choice]:
+    if key in (SCENARIO_AXIS, "seed"):
+        raise InputError(f"'{key}' cannot be varied here; list the {key}s under `{key}s`")
+    if isinstance(values, dict):
+        return [(_label(name), settings) for name, settings in values.items()]
+    return [(_label(value), {key: value}) for value in values]
+
+
+def _label(value: Any) -> Any:
+    is_plain = isinstance(value, str | int | float) and not isinstance(value, bool)
+    return value if is_plain else json.dumps(value, default=str, ensure_ascii=False)
+
+
+def _seeded(
+    file: Path,
+    settings: Settings,
+    labels: dict[str, Any],
+    seeds: list[int],
+    digests: dict[Path, str],
+) -> Iterator[Point]:
+    try:
+        scenario = load(file, settings)
+        files = input_files(scenario)
+        for path in set(files.values()) - set(digests):
+            digests[path] = _digest(read_bytes(path))
+    except InputError as error:
+        for seed in seeds or [0]:
+            yield Point(labels, seed, _digest(repr((labels, seed)).encode()), error=error)
+        return
+    resolved = scenario.model_dump(mode="json")
+    # A file counts by its content, so that editing it runs the point again and moving it does not.
+    text = json.dumps(resolved | {"description": "", "seed": 0})
+    for path in files.values():
+        text = text.replace(json.dumps(str(path)), digests[path])
+    for seed in seeds or [scenario.seed]:
+        identity = _digest(f"{build_id()} {seed} {text}".encode())
+        yield Point(labels, seed, identity, resolved | {"seed": seed}, files)
+
+
+def _refuse_useless_values(points: list[Point]) -> None:
+    """One bad combination is a failed point. A value that is bad in all of them is a mistake."""
+    usable = {pair for point in points if not point.error for pair in point.labels.items()}
+    for point in points:
+        if point.error and not usable.issuperset(point.labels.items()):
+            error = point.error
+            where = ", ".join(f"{key}={value}" for key, value in list(point.labels.items())[1:])
+            raise InputError(error.cause + f" (at {where})" * bool(where), error.file, error.place)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
