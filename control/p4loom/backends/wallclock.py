@@ -31,7 +31,6 @@ from p4loom.testbed import LinkLoad, Tap
 STRETCH_VARIABLE = "P4LOOM_STRETCH"
 
 _LOOK_PERIOD_S = 0.2  # longer than a switch on a busy machine holds a frame
-_LOAD_TIMEOUT_S = 120  # all switches load at once, on however few cores
 
 
 class WallclockTestbed:
@@ -186,7 +185,7 @@ def open_wallclock(
         check_ports(topology, name, blueprint.target)
     with (
         start_fabric(LabFolder.named(f"run-{secrets.token_hex(4)}"), blueprint) as fabric,
-        connect(fabric.inventory(), timeout_s=_LOAD_TIMEOUT_S) as clients,
+        connect(fabric.inventory(), timeout_s=fabric.load_timeout_s) as clients,
         closing(WallclockTestbed(deployment, fabric, clients, stretch)) as testbed,
     ):
         in_parallel(testbed.restart_switch, topology.switches)

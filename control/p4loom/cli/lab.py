@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.table import Table
-from rich.text import Text
 
 from p4loom.cli.common import JsonFlag, ScenarioFile, SetOption, note, out, print_json
 from p4loom.errors import InputError, RunError
@@ -279,11 +277,13 @@ def _show_counters(
 
 
 def _print_table(headings: tuple[str, ...], rows: list[Any], numbers: tuple[str, ...] = ()) -> None:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(
-            heading, justify="right" if heading in numbers else "left", overflow="fold"
+    """Lines are never wrapped or cut, so that addresses can be copied and `grep` works."""
+    cells = [[str(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            cell.rjust(width) if heading in numbers else cell.ljust(width)
+            for cell, width, heading in zip(row, widths, headings, strict=True)
         )
-    for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
-    out.print(table)
+        style = "bold" if row is cells[0] else None
+        out.print("  ".join(padded).rstrip(), style=style, markup=False, emoji=False)

@@ -11,7 +11,8 @@ from finsy.proto import p4r, rpc_code
 from p4loom.errors import RunError
 
 _VERBS = {p4r.Update.INSERT: "insert", p4r.Update.MODIFY: "modify", p4r.Update.DELETE: "delete"}
-_MEANINGS = {
+_CODES: dict[int, str] = {code: name for name, code in rpc_code.Code.items()}
+_MEANINGS: dict[int, str] = {
     rpc_code.ALREADY_EXISTS: "the entry is already there",
     rpc_code.NOT_FOUND: "there is no such entry",
     rpc_code.RESOURCE_EXHAUSTED: "the table is full",
@@ -35,7 +36,7 @@ def write_failure(
     # An atomic batch marks the innocent updates ABORTED; the culprit has another code.
     update, status = min(failed, key=lambda each: each[1].canonical_code == rpc_code.ABORTED)
     code = status.canonical_code
-    code_name = rpc_code.Code.Name(code) if code in rpc_code.Code.values() else f"code {code}"
+    code_name = _CODES.get(code, f"code {code}")
     cause = status.message or _MEANINGS.get(code, "refused")
     others = f"; {len(failed)} of the batch's {len(updates)} updates failed" * (len(failed) > 1)
     return RunError(

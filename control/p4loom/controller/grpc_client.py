@@ -80,7 +80,7 @@ class GrpcClient:
         self._primary_on_entry = primary
         self._uses_tls = tls is not None
         self._channel = _open_channel(address, tls)
-        self._stub = p4r_grpc.P4RuntimeStub(self._channel)  # type: ignore[no-untyped-call]
+        self._stub = p4r_grpc.P4RuntimeStub(self._channel)
         self._stream: Stream | None = None
 
     def __enter__(self) -> Self:

@@ -126,7 +126,7 @@ def read_inventory(path: Path, topology: Topology) -> Inventory:
             link_gbps=record.link_mbps and record.link_mbps / 1000,
             ports=_port_map(source, topology, name, record),
         )
-        tls = record.tls and _read_tls(source, (name, "tls"), record.tls)
+        tls = _read_tls(source, (name, "tls"), record.tls) if record.tls else None
         inventory[name] = InventorySwitch(
             name, record.address, record.device_id, target, record.election_id, tls
         )

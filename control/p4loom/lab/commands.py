@@ -68,7 +68,8 @@ def launch_commands(
         ends = {names[link.a, link.a_port]: link.a, names[link.b, link.b_port]: link.b}
         if chosen.isdisjoint(ends.values()):
             continue
-        links.append(f"ip {veth_pair(*ends)}")
+        one, other = ends
+        links.append(f"ip {veth_pair(one, other)}")
         for end, node in ends.items():
             links.append(f"ip link set {end} addrgenmode none multicast off")
             links.append(f"ethtool -K {end} tx off sg off tso off gso off gro off >/dev/null")

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from p4loom.controller.inventory import Inventory, InventorySwitch
@@ -59,6 +59,11 @@ class Fabric:
     def address(self, switch: str) -> str:
         """The switch's P4Runtime address, for gRPC."""
         return f"unix:{self.folder.path / self.blueprint.file_of(switch, 'sock')}"
+
+    @property
+    def load_timeout_s(self) -> float:
+        """For the first load: all switches take their pipeline at once, on however few cores."""
+        return 10 + 3 * len(self.blueprint.topology.switches)
 
     def inventory(self) -> Inventory:
         """All switches, for the controller."""
@@ -123,52 +128,58 @@ def start_fabric(
     """
     require_switch(blueprint.switch)
     _require_namespaces()
-    lock = _claim(folder)
-    ours, theirs = socket.socketpair()
-    stays = False
-    try:
-        with (folder.path / "keeper.log").open("a+b") as log:
-            try:
-                _launch(folder, [theirs.fileno(), lock], blueprint, log.fileno())
-            finally:
-                os.close(lock)
-                theirs.close()
-            try:
-                ours.settimeout(_ANSWER_S + len(blueprint.topology.links))
-                channel.send(ours, blueprint.to_json())
-                channel.receive(ours)
-                ours.settimeout(_ANSWER_S)
-            except OSError as error:
-                log.seek(0)
-                raise RunError(f"cannot build the fabric: {_tail(log.read()) or error}") from None
-        fabric = Fabric(folder, blueprint, ours)
+    with ExitStack() as stack:
+        lock = _claim(folder)
+        # By its lock and not its name, which may be another lab's by the time that this one ends.
+        ours = stack.enter_context(folder.watched())
+        undo = stack.enter_context(ExitStack())
+        undo.callback(_end, folder, ours)
+        fabric = stack.enter_context(closing(_build(folder, blueprint, lock)))
         fabric.wait_for_switches(list(blueprint.topology.switches))
         yield fabric
         if lasting:
             fabric.ask("detach")
-            stays = True
-    finally:
-        ours.close()
-        if not stays:
-            end_fabric(folder)
+            undo.pop_all()
 
 
 def end_fabric(folder: LabFolder) -> bool:
     """End all of a fabric, whatever its state, and remove its files. False if none was alive."""
     with folder.watched() as lock:
-        alive = lock is not None and not has_ended(lock)
-        started = time.monotonic()
-        while lock is not None and not has_ended(lock):
-            waited_s = time.monotonic() - started
-            if waited_s > _ANSWER_S:
-                raise RunError(f"lab {folder.name} has not ended after {_ANSWER_S} s; try again")
-            # The keeper is whoever listens on its socket, so no stranger can get the signal.
-            with suppress(OSError), folder.connect(KEEPER_SOCKET, 1) as connection:
-                if keeper := channel.peer_process(connection):
-                    os.kill(keeper, signal.SIGKILL if waited_s > _POLITE_S else signal.SIGTERM)
-            has_ended(lock, wait_s=0.5)
+        return _end(folder, lock)
+
+
+def _end(folder: LabFolder, lock: int | None) -> bool:
+    alive, started = lock is not None and not has_ended(lock), time.monotonic()
+    while lock is not None and not has_ended(lock):
+        waited_s = time.monotonic() - started
+        if waited_s > _ANSWER_S:
+            raise RunError(f"lab {folder.name} has not ended after {_ANSWER_S} s; try again")
+        # The keeper is whoever listens on its socket, so no stranger can get the signal.
+        with suppress(OSError), folder.connect(KEEPER_SOCKET, 1) as connection:
+            if (keeper := channel.peer_process(connection)) and folder.has_lock(lock):
+                os.kill(keeper, signal.SIGKILL if waited_s > _POLITE_S else signal.SIGTERM)
+        has_ended(lock, wait_s=0.5)
     sweep()
     return alive
+
+
+def _build(folder: LabFolder, blueprint: Blueprint, lock: int) -> Fabric:
+    """Start the keeper, hand it the lock, and wait until it has made the links."""
+    ours, theirs = socket.socketpair()
+    with ExitStack() as on_failure, (folder.path / "keeper.log").open("a+b") as log:
+        on_failure.enter_context(ours)
+        with theirs, os.fdopen(lock):
+            _launch(folder, [theirs.fileno(), lock], blueprint, log.fileno())
+        try:
+            ours.settimeout(_ANSWER_S + len(blueprint.topology.links))
+            channel.send(ours, blueprint.to_json())
+            channel.receive(ours)
+        except OSError as error:
+            log.seek(0)
+            raise RunError(f"cannot build the fabric: {_tail(log.read()) or error}") from None
+        on_failure.pop_all()
+    ours.settimeout(_ANSWER_S)
+    return Fabric(folder, blueprint, ours)
 
 
 def _launch(folder: LabFolder, descriptors: list[int], blueprint: Blueprint, log: int) -> None:

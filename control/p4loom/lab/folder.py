@@ -24,6 +24,7 @@ KEEPER_SOCKET = "keeper.sock"
 
 _LOCK = "p4loom.lock"
 _SUFFIX = ".lab"
+_OUR_FILES = re.compile(r"(s\d+|keeper)\.(sock|log|ipc)|lab\.json|\.lab\.json\.\d+\.partial")
 _ROOT_LIMIT_BYTES = 56  # with a name and a socket's, it must fit a Unix address's 107
 
 
@@ -87,10 +88,22 @@ class LabFolder:
         finally:
             os.close(lock)
 
+    def has_lock(self, lock: int) -> bool:
+        """Whether the folder is still that lab's, and not a later one's of the same name."""
+        return os.path.samestat(os.fstat(lock), (self.path / _LOCK).stat())
+
     def is_alive(self) -> bool:
         """Whether any process of the lab still runs."""
         with self.watched() as lock:
             return lock is not None and not has_ended(lock)
+
+    def is_ours(self) -> bool:
+        """Whether p4loom made it. One that lost its lock half-way has only files of ours."""
+        try:
+            names = [file.name for file in self.path.iterdir()]
+        except OSError:
+            return False
+        return _LOCK in names or all(map(_OUR_FILES.fullmatch, names))
 
     def connect(self, socket_name: str, timeout_s: float) -> socket.socket:
         """A connection to one of the lab's Unix sockets."""
@@ -143,11 +156,8 @@ def _sweep(root: Path) -> list[LabFolder]:
     for folder in map(LabFolder, sorted(root.glob(f"*{_SUFFIX}"))):
         if folder.is_alive():
             living.append(folder)
-        elif (folder.path / _LOCK).exists():
+        elif folder.is_ours():
             folder.remove()
-        else:
-            with suppress(OSError):  # ours if it is empty; a stranger's stays
-                folder.path.rmdir()
     return living
 
 

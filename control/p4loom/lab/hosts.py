@@ -21,7 +21,8 @@ def host_commands(plan: Plan, host: str) -> list[str]:
         device = f"dev {host_interface(port.number)}"
         gateway_mac = addresses.mac(port.peer, port.peer_port).hex(":")
         lines += [
-            f"link set {device} address {addresses.mac(host, port.number).hex(':')}",
+            # Without neighbour discovery, a host sends nothing that it was not asked to.
+            f"link set {device} arp off address {addresses.mac(host, port.number).hex(':')}",
             f"address replace {_address(plan, host, port)}/128 {device} nodad",
             f"neighbour replace {_GATEWAY} lladdr {gateway_mac} {device} nud permanent",
         ]

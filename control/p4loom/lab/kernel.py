@@ -130,7 +130,7 @@ def new_host_namespaces(name: str) -> tuple[int, int]:
     """Descriptors for a fresh network namespace, and a UTS one with that host name."""
     with _returning("net"), _returning("uts"):
         _call("unshare", _CLONE_NEWNET | _CLONE_NEWUTS)
-        socket.sethostname(name.encode()[:64])
+        socket.sethostname(name.encode()[:64].decode(errors="ignore"))
         return open_namespace("net"), open_namespace("uts")
 
 

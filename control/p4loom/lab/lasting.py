@@ -35,7 +35,6 @@ from p4loom.topology.graph import Topology
 from p4loom.workloads.registry import make_job
 
 _ENTER = Path(__file__).with_name("enter.py")
-_FIRST_LOAD_TIMEOUT_S = 120  # all switches load at once, on however few cores
 _HOSTS_FOLLOW_S = 0.5  # a running workload looks for a new policy five times a second
 _DRAIN_US = 100
 
@@ -80,7 +79,7 @@ class Lab:
             fabric = stack.enter_context(start_fabric(folder, blueprint, lasting=True))
             addresses = {switch: address_of(each) for switch, each in listeners.items()}
             lab = cls(fabric, LabState(blueprint, scenario, deployment.program.name, addresses))
-            lab._apply(scenario, deployment, ApplyOptions(timeout_s=_FIRST_LOAD_TIMEOUT_S))
+            lab._apply(scenario, deployment, ApplyOptions(timeout_s=fabric.load_timeout_s))
         return cls.open(name)
 
     @classmethod

@@ -1,0 +1,244 @@
+"""One lab on each kind of switch, used as a person would use it."""
+
+import hashlib
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from lab_tools import P4LOOM, wait_for
+
+from p4loom.controller.grpc_client import GrpcClient
+from p4loom.errors import RunError
+from p4loom.lab.lasting import Lab
+from p4loom.lab.shell import shell_python
+from p4loom.runner import run
+from p4loom.scenario.loading import load
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SCENARIO = EXAMPLES / "lab.yaml"
+SPINES = ("p0-spine0", "p0-spine1")
+
+needs_ping = pytest.mark.skipif(not shutil.which("ping"), reason="ping is not on PATH")
+
+RECEIVER = """
+import hashlib, socket
+server = socket.create_server(("::", 5001), family=socket.AF_INET6)
+print("ready", flush=True)
+print(hashlib.file_digest(server.accept()[0].makefile("rb"), "sha256").hexdigest())
+"""
+SENDER = (
+    "import socket, sys; socket.create_connection(('h3', 5001)).sendall(sys.stdin.buffer.read())"
+)
+
+
+@pytest.fixture(scope="module")
+def running(backend):
+    lab = Lab.up(SCENARIO, backend=backend)
+    yield lab
+    lab.down()
+
+
+@pytest.fixture
+def lab(running):
+    yield running
+    running.faults.clear()
+    running.apply(SCENARIO)
+
+
+def pings(lab, dst="h2", patience_s=10):
+    return lab.run("h0", ["ping", "-c1", f"-W{patience_s}", dst]).returncode == 0
+
+
+def test_hosts_send_nothing_by_themselves(lab):
+    assert not any(lab.counters(switch).packets_in for switch in lab.topology.switches)
+
+
+def test_status_lists_addresses_that_work_on_loopback(lab, cli, backend):
+    status = cli("status", "--json").json
+    assert (status["backend"], status["stretch"]) == (backend, 5000)
+    assert [each["health"] for each in status["switches"].values()] == ["ok"] * 4
+    for name, switch in status["switches"].items():
+        assert switch["address"].startswith("127.0.0.1:")
+        with GrpcClient(name, switch["address"], switch["device_id"]) as client:
+            assert client.get_pipeline().p4info.tables
+        # So whatever else the switch listens on, Thrift included, is out of everyone's reach.
+        assert (
+            Path(f"/proc/{switch['pid']}/ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+        )
+
+
+@needs_ping
+def test_exec_pings_by_name_and_counters_show_it(lab, cli):
+    done = subprocess.run([*P4LOOM, "exec", "h0", "ping", "-c", "1", "h2"], capture_output=True)
+    assert b"1 received" in done.stdout
+    ports = cli("counters", "p0-leaf1", "--json").json["switches"]["p0-leaf1"]["ports"]
+    assert [(port["peer"], port["packets_out"]) for port in ports[:2]] == [("h2", 1), ("h3", 0)]
+    assert cli("counters").out.splitlines()[1].split()[:2] == ["p0-leaf0", "2"]
+
+
+def test_a_program_keeps_its_folder_status_and_signals(lab, tmp_path):
+    done = lab.run("h1", ["sh", "-c", "uname -n; pwd; exit 7"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout.decode().split()) == (7, ["h1", str(tmp_path)])
+    assert lab.run("h1", ["no-such-program"]).returncode == 127
+    with lab.popen("h1", ["sh", "-c", "echo; exec sleep 99"], stdout=subprocess.PIPE) as sleeper:
+        sleeper.stdout.readline()
+        sleeper.terminate()
+    assert sleeper.returncode == 128 + signal.SIGTERM
+
+
+def test_ten_megabytes_cross_by_tcp(lab):
+    data = random.Random(0).randbytes(10_000_000)
+    with lab.popen("h3", [sys.executable, "-c", RECEIVER], stdout=subprocess.PIPE) as receiver:
+        receiver.stdout.readline()
+        lab.run("h0", [sys.executable, "-c", SENDER], input=data, check=True, timeout=120)
+        assert (
+            receiver.communicate(timeout=120)[0].strip().decode()
+            == hashlib.sha256(data).hexdigest()
+        )
+
+
+@needs_ping
+def test_faults_last_until_cleared(lab, cli):
+    assert cli("fault", "blackhole", "p0-leaf1").status == 0
+    assert not pings(lab, patience_s=0.5)
+    assert pings(lab, "h1")
+    cli("fault", "link_down", "p0-leaf0", "h0")
+    cli("fault", "loss", "h1", "p0-leaf0", "--rate", 0.5)
+    cli("fault", "loss", "p0-leaf0", "h1", "--rate", 0.25)
+    assert cli("status", "--json").json["faults"] == [
+        "blackhole p0-leaf1",
+        "link_down h0 p0-leaf0",
+        "loss h1 p0-leaf0 at 0.25",
+    ]
+    link = ["sh", "-c", "PATH=$PATH:/usr/sbin:/sbin ip link show eth1"]
+    assert b"NO-CARRIER" in lab.run("h0", link, capture_output=True).stdout
+    assert cli("fault", "clear", "p0-leaf1").out == "Cleared: blackhole p0-leaf1\n"
+    cli("fault", "clear")
+    wait_for(lambda: pings(lab, patience_s=1))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("up", SCENARIO), "lab default is already up"),
+        (("status", "--lab", "other"), "no lab named other is up; these are: default"),
+        (("exec", "h9", "true"), "has no host 'h9'"),
+        (("counters", "p0-leaf"), "did you mean 'p0-leaf"),
+        (("fault", "loss", "h0", "p0-leaf0"), "loss needs a rate"),
+        (("fault", "link_down", "h0", "h1"), "no link joins"),
+        (("fault", "blackhole", "h0"), "'h0' is a host"),
+        (
+            ("apply", SCENARIO, "--set", "topology.spines=3"),
+            "line 2, topology: lab default has other",
+        ),
+        (("apply", SCENARIO, "--set", "trimming.dscp.control=50"), "favour other DSCPs"),
+        (("run", SCENARIO, "--lab", "default", "--set", "topology.link_gbps=1"), "other links"),
+    ],
+)
+def test_mistakes_are_explained(running, cli, arguments, message):
+    done = cli(*arguments)
+    assert (done.status, message in done.err) == (2, True), done.err
+
+
+def test_apply_repairs_a_switch_that_was_killed(lab, cli):
+    os.kill(lab.fabric.switch_process("p0-leaf1"), signal.SIGKILL)
+    wait_for(lambda: "p0-leaf1 was killed by signal 9" in cli("status").err)
+    assert cli("apply", SCENARIO, "--dry-run", "--json").json["loaded"] == ["p0-leaf1"]
+    assert cli("status").status == 1
+    assert cli("apply", SCENARIO, "--json").json["loaded"] == ["p0-leaf1"]
+    assert cli("apply", SCENARIO, "--json").json["writes"] == 0
+    assert cli("status").status == 0
+
+
+def test_a_frozen_switch_times_out(lab, cli):
+    process = lab.fabric.switch_process("p0-spine0")
+    os.kill(process, signal.SIGSTOP)
+    try:
+        assert "switch p0-spine0: no answer" in cli("apply", SCENARIO, "--timeout", 1).err
+    finally:
+        os.kill(process, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("mode", ["srv6", "ecmp"])
+def test_a_denied_spine_drains_restarts_and_returns_without_loss(lab, mode):
+    def policy(*denied):
+        return load(SCENARIO, {"routing.mode": mode, "routing.deny": list(denied)})
+
+    def data_packets(spine):
+        counted = lab.counters(spine)
+        return counted.bytes_in[1] // 4096  # from h0's leaf; probes and acknowledgements are small
+
+    def while_the_other_carries(packets):
+        start = [data_packets(spine) for spine in SPINES]
+        wait_for(lambda: data_packets(SPINES[0]) >= start[0] + packets)
+        return [data_packets(spine) - before for spine, before in zip(SPINES, start, strict=True)]
+
+    lab.apply(policy())
+    flows = [{"src": "h0", "dst": "h2", "bytes": 8_000_000}]
+    with ThreadPoolExecutor() as pool:
+        transfer = pool.submit(run, load(SCENARIO, {"workload.flows": flows}), lab="default")
+        assert while_the_other_carries(30)[1] > 0
+        assert lab.apply(policy(SPINES[1])).writes == 4
+        assert while_the_other_carries(50)[1] == 0
+        lab.restart_switch(SPINES[1])
+        assert lab.apply(policy()).loaded == [SPINES[1]]
+        while_the_other_carries(30)
+        kept, returned = while_the_other_carries(130)
+        result = transfer.result()
+    assert 0.35 < returned / (kept + returned) < 0.65
+    assert (result.verified, result.packets.retransmitted, result.packets.dropped) == (True, 0, 0)
+
+
+def test_a_runs_faults_end_with_it(lab):
+    flows = [{"src": "h0", "dst": "h2", "bytes": 100_000}]
+    faults = [{"kind": "loss", "rate": 0.2, "link": ["h0", "p0-leaf0"]}]
+    result = run(load(SCENARIO, {"workload.flows": flows, "faults": faults}), lab="default")
+    assert result.verified
+    assert result.drops["fault"] > 0
+    wait_for(lambda: lab.faults.active() == [])
+
+
+def test_the_example_controller_adds_and_removes_its_route(lab):
+    command = [sys.executable, EXAMPLES / "own_controller.py", "p0-leaf0"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "table route [destination=2001:db8::/32] -> forward(port=1)" in shown
+    assert lab.apply(SCENARIO).writes == 0
+
+
+@pytest.fixture(scope="session")
+def p4runtime_shell():
+    try:
+        shell_python()
+    except RunError as error:
+        pytest.skip(str(error))
+
+
+def test_the_stock_shell_reads_and_writes(p4runtime_shell, lab, cli):
+    command = [*P4LOOM, "shell", "p0-leaf0", "--script", EXAMPLES / "shell_route.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert "2001:db8::/32 leaves by port 2" in done.stdout, done.stderr
+    assert cli("apply", SCENARIO, "--json").json["changes"]["p0-leaf0"]["deletes"] == [
+        "table route [destination=2001:db8::/32] -> forward(port=2)"
+    ]
+
+
+@pytest.mark.campaign
+def test_the_interactive_shell_opens(p4runtime_shell, lab):
+    typed = 'print(len(list(table_entry["group_member"].read())), "members")\n'
+    command = [*P4LOOM, "shell", "p0-leaf0"]
+    done = subprocess.run(command, input=typed, capture_output=True, text=True, timeout=60)
+    assert "2 members" in done.stdout
+
+
+def test_a_taken_port_is_named(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = cli("up", SCENARIO, "--lab", "second", "--first-port", port)
+    assert (done.status, f"port {port}: Address already in use" in done.err) == (2, True)
