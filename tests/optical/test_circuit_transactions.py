@@ -23,7 +23,8 @@ class Rig:
 
     def __init__(self):
         allocator = Allocator(RACK)
-        self.ours = allocator.allocate([0, 4, 8, 1, 5, 9, 2, 6], 1, "lumorph4")
+        # In this order, half of one round and half of the next would lead light to a wrong GPU.
+        self.ours = allocator.allocate([0, 1, 4, 5, 8, 9, 2, 6], 1, "lumorph4")
         self.theirs = allocator.allocate(4, 1, "ring")
         configurations = [admitted(RACK, 1, self.ours), admitted(RACK, 2, self.theirs)]
         self.topology = lumorph(RACK)

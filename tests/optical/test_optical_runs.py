@@ -113,6 +113,32 @@ def test_switches_left_on_a_later_version_are_reset_before_a_run():
         assert [job.drive(testbed).figures["rollbacks"] for _ in range(2)] == [0, 0]
 
 
+def test_circuits_pass_through_a_third_wafer_when_fibres_are_few():
+    rack = SMALL_RACK | {"fibres_per_wafer": 2}
+    data = scenario(
+        {"gpus": ["h0", "h8"]}, {"gpus": ["h1", "h9"], "algorithm": "lumorph2"}, rack=rack
+    )
+    result = run(data)
+    assert result.verified
+    assert [each["fibres"] for each in tenants_of(result)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"round_us": 0, "switching_us": 0},
+        {"wavelengths": 1, "link_gbps": 0.001},
+        {"wavelengths": 128, "link_gbps": 1e6, "switching_us": 1e6},
+        {"wafers": 14, "tiles_per_wafer": 1, "waveguides": 0},
+        {"wafers": 1, "tiles_per_wafer": 1},
+    ],
+    ids=str,
+)
+def test_racks_at_the_ends_of_their_ranges_run(keys):
+    result = run({"topology": SMALL_RACK | keys})
+    assert result.verified and result.packets.retransmitted == 0
+
+
 def test_a_bare_rack_runs_tenants_of_six_and_eight():
     result = run({"topology": {"kind": "lumorph"}, "routing": {"mode": "ecmp"}})
     assert result.verified
