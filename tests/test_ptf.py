@@ -20,4 +20,4 @@ def test_ptf(platform, tmp_path):
     output = done.stdout + done.stderr
     assert done.returncode == 0, output
     written = sum(file.read_text().count("def runTest") for file in SUITES_FOLDER.glob("*.py"))
-    assert len(re.findall(r"^OK$", output, re.MULTILINE)) == written, output
+    assert len(re.findall(r" \.\.\. ok$", output, re.MULTILINE)) == written, output

@@ -144,7 +144,7 @@ class _Follower:
         passage = switch.device.trace(hop.in_port, frame, self.testbed.now_ns())
         counted = read_counters(switch, program) - before
         hop.hits = [
-            TableHit(_short(step.table), _short(step.action or ""), step.arguments)
+            TableHit(_short(step.table), _short(step.action or ""), step.parameters)
             for step in passage.steps
             if step.hit
         ]
