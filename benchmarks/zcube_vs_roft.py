@@ -1,7 +1,8 @@
 """ZCube beside a rail-optimised fat tree, packet by packet, in virtual time.
 
 Both have 400G for each GPU and switches of equal capacity. Times are simulated, so they do not
-depend on this machine. Each figure is the median over the seeds.
+depend on this machine. Each figure is the median over the seeds. All-to-all runs once: it is the
+slowest to simulate, and its many flows already average over the choice of paths.
 
     python benchmarks/zcube_vs_roft.py [--gpus 256] [--gpus-per-switch 32] [--seeds 3] [--only NAME]
 """
@@ -9,6 +10,7 @@ depend on this machine. Each figure is the median over the seeds.
 from __future__ import annotations
 
 import argparse
+import itertools
 import statistics
 import sys
 from typing import Any
@@ -59,7 +61,7 @@ def workloads(gpus: int, per_switch: int) -> dict[str, Settings]:
     ]
     return {
         "kv_transfer": {"kind": "kv_transfer"},
-        "all_to_all": {"kind": "all_to_all", "bytes": 8192},
+        "all_to_all": {"kind": "all_to_all", "bytes": 16_384},
         "permutation": {"kind": "permutation", "bytes": size_bytes},
         "transpose": {"kind": "flows", "flows": transposed},
     }
@@ -92,16 +94,15 @@ def main() -> int:
         print(f"{name}: {census.switches} switches of {census.switch_gbps / 1000:g}T")
     print("\n| Workload | Fabric | Transport | P50, us | P99, us | Last, us | Resent, % |")
     print("|---|---|---|--:|--:|--:|--:|")
+    chosen = workloads(options.gpus, options.gpus_per_switch)
     is_sound = True
-    for traffic, workload in workloads(options.gpus, options.gpus_per_switch).items():
-        for fabric, topology in (
-            topologies.items() if traffic in (options.only or [traffic]) else ()
-        ):
-            for transport, settings in transports(fabric).items():
-                scenario = {"topology": topology, "workload": workload, **settings}
-                results = [p4loom.run(scenario, seed=seed) for seed in range(options.seeds)]
-                is_sound &= all(result.completed and result.verified for result in results)
-                print(f"| {traffic} | {fabric} | {transport} | {row(results)} |", flush=True)
+    for traffic, fabric in itertools.product(options.only or chosen, topologies):
+        seeds = range(1 if traffic == "all_to_all" else options.seeds)
+        for transport, settings in transports(fabric).items():
+            scenario = {"topology": topologies[fabric], "workload": chosen[traffic], **settings}
+            results = [p4loom.run(scenario, seed=seed) for seed in seeds]
+            is_sound &= all(result.completed and result.verified for result in results)
+            print(f"| {traffic} | {fabric} | {transport} | {row(results)} |", flush=True)
     return 0 if is_sound else 1
 
 

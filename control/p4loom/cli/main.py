@@ -17,6 +17,7 @@ _COMMANDS = {
     "compile": ("compile", "build"),
     "topo": ("topo",),
     "trace": ("trace",),
+    "dissector": ("dissector",),
     "probe": ("probe",),
     "mox": ("mox",),
     "optical": ("optical",),

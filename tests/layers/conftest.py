@@ -1,0 +1,69 @@
+"""Captures of frames that the hosts really sent, from `p4loom run --out DIR --pcap`."""
+
+import json
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from p4loom.cli.main import main
+
+PLANES = {"kind": "multiplane", "planes": 2, "leaves": 2, "spines": 2, "hosts_per_leaf": 3}
+SCENARIOS = {
+    # Trims, NACKs, retransmissions and pads; a dead spine draws probes, a dead port status reports.
+    "troubled": {
+        "topology": PLANES,
+        "transport": {"payload_bytes": 256},
+        "trimming": {"threshold_bytes": 2000},
+        "workload": {"kind": "incast", "bytes": 30_001, "dst": "h0"},
+        "faults": [
+            {"kind": "blackhole", "switch": "p0-spine0"},
+            {"kind": "port_down", "host": "h0", "port": 2, "at_us": 12, "until_us": 60},
+            {"kind": "corruption", "link": ["h0", "p0-leaf0"], "rate": 0.02},
+        ],
+    },
+    # WRITEs with immediate, over paths long enough for a segment routing header.
+    "ring": {
+        "topology": {"kind": "torus", "dims": [16]},
+        "workload": {"kind": "all_reduce", "bytes": 4096, "ring": "shuffled"},
+    },
+    "roce": {
+        "topology": PLANES,
+        "routing": {"mode": "ecmp"},
+        "transport": {"kind": "roce", "payload_bytes": 256},
+        "workload": {"kind": "permutation", "bytes": 3000},
+    },
+}
+
+
+@dataclass
+class Capture:
+    path: Path
+    frames: list[bytes]
+
+
+def _frames(path):
+    data, at, frames = path.read_bytes(), 24, []
+    while at < len(data):
+        [length] = struct.unpack_from("<I", data, at + 8)
+        frames.append(data[at + 16 : at + 16 + length])
+        at += 16 + length
+    return frames
+
+
+@pytest.fixture(scope="session")
+def capture(tmp_path_factory):
+    """Gives what h0 sent and received in one of `SCENARIOS`."""
+    folder = tmp_path_factory.mktemp("captures")
+
+    def of(name):
+        if not (folder / name).exists():
+            (folder / f"{name}.json").write_text(json.dumps(SCENARIOS[name]))
+            with pytest.raises(SystemExit) as exit_info:
+                main(["run", str(folder / f"{name}.json"), "--out", str(folder / name), "--pcap"])
+            assert exit_info.value.code == 0
+        path = folder / name / "pcap" / "h0.pcap"
+        return Capture(path, _frames(path))
+
+    return of
