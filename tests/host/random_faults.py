@@ -83,7 +83,7 @@ def fates(scenario):
                 dead_throughout.update(links)
     found = []
     for flow in scenario.workload.flows:
-        paths = plan.paths(flow.src, flow.dst)
+        paths = plan.with_detours.paths(flow.src, flow.dst)
         if any(unusable.isdisjoint(path.links) for path in paths):
             found.append(True)
         else:

@@ -19,12 +19,14 @@ cdef struct Health:
     short lane
     uint8_t state
     uint8_t strikes
+    uint8_t is_backup
 
 # The values that leave by one port.
 cdef struct Lane:
     Turn turn
     double progress
     double stride
+    int64_t delivered_ns
     int first
     int count
     int cursor
@@ -57,6 +59,7 @@ cdef class EntropySet:
     cdef void on_delivery(self, int route, int64_t sent_ns) noexcept
     cdef int on_loss(self, int route, int64_t sent_ns, int64_t now_ns) except -1
     cdef void suspend(self, int route, int64_t probe_due_ns) noexcept
-    cdef bint replace(self, int lane) except -1
+    cdef bint replace(self, int lane, bint detour) except -1
     cdef int settle(self) except -1
     cdef int restore(self, int route, int64_t now_ns) except -1
+    cdef void retire_backup(self, int lane) noexcept

@@ -21,7 +21,10 @@ cdef enum:
 
 
 cdef class EntropySet:
-    """`find_backup(port number)` adds a route from that port to the table, and says if it could."""
+    """`find_backup(port number, detour)` adds a route from that port to the table if it can.
+
+    With `detour` the route may be longer than the policy's.
+    """
 
     def __cinit__(self, Nic nic not None, RouteTable table not None, find_backup):
         cdef int index
@@ -54,6 +57,7 @@ cdef class EntropySet:
                 route.state = DENIED
                 continue
             self.lanes[route.lane].wanted_routes += 1
+            route.is_backup = False
             if route.state != ASSUMED_BAD:
                 route.state = GOOD
         self.gbps = 0
@@ -168,6 +172,7 @@ cdef class EntropySet:
     cdef void on_delivery(self, int route, int64_t sent_ns) noexcept:
         cdef Health* it = &self.health[route]
         it.delivered_ns = max(it.delivered_ns, sent_ns)
+        self.lanes[it.lane].delivered_ns = max(self.lanes[it.lane].delivered_ns, sent_ns)
         if it.strikes:
             it.streak += 1
             if it.streak >= FORGIVING_STREAK:
@@ -191,7 +196,9 @@ cdef class EntropySet:
         # The first probe goes at once. A route that keeps failing waits longer each time.
         self.suspend(route, now_ns + ((1 << it.strikes) - 1) * self.nic.settings.round_trip_ns)
         it.strikes = min(it.strikes + 1, MAX_STRIKES)
-        self.replace(lane)
+        # Unless the port has delivered since, its whole plane may be dead, and the backups too.
+        if self.lanes[lane].delivered_ns > sent_ns:
+            self.replace(lane, False)
         return self.settle()
 
     cdef void suspend(self, int route, int64_t probe_due_ns) noexcept:
@@ -203,39 +210,54 @@ cdef class EntropySet:
         if self.probe_due_ns == NEVER or probe_due_ns < self.probe_due_ns:
             self.probe_due_ns = probe_due_ns
 
-    cdef bint replace(self, int lane) except -1:
+    cdef bint replace(self, int lane, bint detour) except -1:
         """Bring one more route from the same port into use, if there is any."""
         cdef int index, known = self.table.value_count
         for index in range(self.route_count):
             if self.health[index].lane == lane and self.health[index].state == STANDBY:
                 break
         else:
-            if self.find_backup is None or not self.find_backup(self.nic.ports[lane].number):
+            if not (self.find_backup and self.find_backup(self.nic.ports[lane].number, detour)):
                 return False
             self.grow()
             index = self.table.values[known].route
+            self.health[index].is_backup = True
         self.health[index].state = GOOD
         self.nic.tally.counts.evs_replaced += 1
         return True
 
     cdef int settle(self) except -1:
-        """Rebuild; and if no value is left, turn to any port that has another."""
-        cdef int lane
+        """Rebuild; and if no value is left, try every port's backups, and at last detours."""
+        cdef int lane, detour
         self.rebuild()
-        if not self.usable:
+        for detour in range(2):
+            if self.usable:
+                break
             for lane in range(self.nic.port_count):
                 if self.nic.ports[lane].up:
-                    self.replace(lane)
+                    self.replace(lane, detour)
             self.rebuild()
         return 0
 
     cdef int restore(self, int route, int64_t now_ns) except -1:
-        """The route works after all. If it was replaced, it becomes the next replacement."""
+        """The route works after all. It takes its place back from a backup."""
         cdef Health* it = &self.health[route]
         cdef Lane* lane = &self.lanes[it.lane]
         if it.state != ASSUMED_BAD:
             return 0
-        it.state = GOOD if lane.active_routes < max(1, lane.wanted_routes) else STANDBY
+        it.state = GOOD
+        if lane.active_routes >= max(1, lane.wanted_routes):
+            self.retire_backup(it.lane)
         it.good_since_ns = now_ns
         self.nic.tally.counts.paths_restored += 1
         return self.rebuild()
+
+    cdef void retire_backup(self, int lane) noexcept:
+        cdef int index
+        cdef Health* route
+        for index in range(self.route_count - 1, -1, -1):
+            route = &self.health[index]
+            if route.lane == lane and route.state == GOOD and route.is_backup:
+                self.clear_skips(index)
+                route.state = STANDBY
+                return

@@ -20,7 +20,7 @@ class Sender(QueuePair):
         nic: Nic,
         table: RouteTable,
         first_psn: int,
-        find_backup: Callable[[int], bool] | None = None,
+        find_backup: Callable[[int, bool], bool] | None = None,
     ) -> Self: ...
     def write(
         self,

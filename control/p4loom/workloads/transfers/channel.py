@@ -152,9 +152,10 @@ class Channel:
         sender = (DatagramSender if datagrams else MrcSender)(here, table, psn, find_backup)
         return _Stripe(table, sender, MrcReceiver(there, table, psn, datagrams))
 
-    def _add_backup(self, index: int, port: int) -> bool:
+    def _add_backup(self, index: int, port: int, detour: bool) -> bool:
         """Add a value from `port` whose path is new. Most runs need none, so none is kept ready."""
-        plan, table = self._hosts.plan, self._stripes[index].table
+        plan = self._hosts.plan.with_detours if detour else self._hosts.plan
+        table = self._stripes[index].table
         paths = plan.paths(self.src, self.dst)
         from_port = [path for path in paths if path.src_port == port]
         if all(path.containers and table.has(0, path) for path in from_port):
