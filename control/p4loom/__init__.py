@@ -9,9 +9,13 @@ if TYPE_CHECKING:
     from p4loom.circuit_sum import all_reduce_over_circuits as all_reduce_over_circuits
     from p4loom.compiler.compiled import Compiled as Compiled
     from p4loom.compiler.compiled import compile as compile
+    from p4loom.controller.loading import Applied as Applied
+    from p4loom.controller.loading import ApplyOptions as ApplyOptions
     from p4loom.errors import InputError as InputError
     from p4loom.errors import P4loomError as P4loomError
     from p4loom.errors import RunError as RunError
+    from p4loom.lab.applying import apply as apply
+    from p4loom.lab.lasting import Lab as Lab
     from p4loom.optical.allocator import Allocation as Allocation
     from p4loom.optical.allocator import Allocator as Allocator
     from p4loom.optical.model import all_reduce_costs as all_reduce_costs
@@ -34,7 +38,10 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "circuit_sum": ("all_reduce_over_circuits",),
     "compiler.compiled": ("Compiled", "compile"),
+    "controller.loading": ("Applied", "ApplyOptions"),
     "errors": ("InputError", "P4loomError", "RunError"),
+    "lab.applying": ("apply",),
+    "lab.lasting": ("Lab",),
     "optical.allocator": ("Allocation", "Allocator"),
     "optical.model": ("all_reduce_costs",),
     "optical.rack": ("DoesNotFit",),

@@ -34,13 +34,16 @@ def run(
     A workload that fails gives a result that says so; only bad input and broken machinery raise.
     `pcap` is a folder for each host's frames.
     """
-    scenario = load(scenario, None if seed is None else {"seed": seed})
+    asked = scenario = load(scenario, None if seed is None else {"seed": seed})
     if lab is not None:
         from p4loom.backends.wallclock_lab import under_lab_policy
 
         scenario = under_lab_policy(lab, scenario)
     job = make_job(scenario)
-    return run_job(scenario, job, backend=backend, lab=lab, pcap=pcap, progress=progress)
+    result = run_job(scenario, job, backend=backend, lab=lab, pcap=pcap, progress=progress)
+    if (scenario.routing, scenario.trimming) != (asked.routing, asked.trimming):
+        result.notes.append("routing and trimming were the lab's; `p4loom apply` changes those")
+    return result
 
 
 def run_job(
