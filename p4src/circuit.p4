@@ -19,7 +19,7 @@ const bit<32> PORTS        = 512;
 const bit<32> CONNECTIONS  = 8192;  // for the live version and the one being prepared
 const bit<32> DROP_REASONS = 32;
 
-const bit<16> ETHER_TYPE_LIGHT = 0x88b5;  // IEEE 802's first local experimental type
+const bit<16> ETHER_TYPE_LIGHT = 0x88b6;  // IEEE 802's second local experimental type
 
 // Indexes the `drop_reasons` counter. The controller reads the names from the P4Info.
 enum bit<8> DropReason {

@@ -39,7 +39,7 @@ THEIRS = Configuration(
 
 
 def light(wavelength, tenant=0, version=0, dst=b"\xff" * 6):
-    header = struct.pack("!6s6sHBHI", dst, b"\x02" * 6, 0x88B5, wavelength, tenant, version)
+    header = struct.pack("!6s6sHBHI", dst, b"\x02" * 6, 0x88B6, wavelength, tenant, version)
     return header + bytes(range(64))
 
 
@@ -110,7 +110,7 @@ class LightFollowsItsWavelength(CircuitTest):
 
 class OnlyLightPasses(CircuitTest):
     def runTest(self):
-        self.expect_drop(1, light(0).replace(b"\x88\xb5", b"\x86\xdd"), "not_light")
+        self.expect_drop(1, light(0).replace(b"\x88\xb6", b"\x86\xdd"), "not_light")
         self.expect_drop(1, light(0)[:20], "not_light")
         self.expect_drop(7, light(0, 1, 7), "unassigned_port")
 

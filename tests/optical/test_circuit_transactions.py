@@ -41,7 +41,7 @@ class Rig:
         """Where each wavelength of these GPUs comes out, as (source, wavelength, destination)."""
         found = set()
         for gpu, wavelength in product(gpus, range(RACK.wavelengths)):
-            frame = bytes(12) + b"\x88\xb5" + bytes([wavelength]) + bytes(45)
+            frame = bytes(12) + b"\x88\xb6" + bytes([wavelength]) + bytes(45)
             (cable,) = self.topology.ports(f"h{gpu}")
             while cable and not self.topology.is_host(cable.peer):
                 outputs = self.testbed.switch(cable.peer).device.switch.process(

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from p4loom.endpoint import Endpoint
 from p4loom.topology.graph import FRAME_OVERHEAD_BYTES
 
-ETHER_TYPE_LIGHT = 0x88B5
+ETHER_TYPE_LIGHT = 0x88B6
 
 # Destination and source MAC, EtherType; wavelength, and room for the switch's tenant and version.
 _LIGHT = struct.Struct("!6s6sHB6x")
