@@ -7,8 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from p4loom.lab.lasting import Lab
-from p4loom.scenario.loading import load
+from p4loom import Lab, load
 
 SCENARIO = Path(__file__).with_name("lab.yaml")
 

@@ -9,8 +9,7 @@ from ipaddress import IPv6Network
 import finsy as fy
 from finsy.proto import p4r
 
-from p4loom.controller.describe import describe_entity
-from p4loom.lab.lasting import Lab
+from p4loom import Lab
 
 with Lab.open(*sys.argv[2:3]) as lab, lab.client(sys.argv[1]) as switch:
     route = fy.P4TableEntry(
@@ -21,5 +20,6 @@ with Lab.open(*sys.argv[2:3]) as lab, lab.client(sys.argv[1]) as switch:
 
     switch.write([p4r.Update(type=p4r.Update.INSERT, entity=route)])
     for entity in switch.read([fy.P4TableEntry("route").encode(switch.schema)]):
-        print(describe_entity(switch.schema, entity))
+        found = fy.P4TableEntry.decode(entity, switch.schema)
+        print(found.match_str(switch.schema), "->", found.action_str(switch.schema))
     switch.write([p4r.Update(type=p4r.Update.DELETE, entity=route)])

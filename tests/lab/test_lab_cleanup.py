@@ -57,7 +57,7 @@ def test_two_labs_run_side_by_side_and_down_ends_just_one(backend, scenario, lab
         socket.create_server(("127.0.0.1", int(lab.addresses["s1"].split(":")[1]))).close()
 
 
-@pytest.mark.parametrize("victim", ["keeper", "unshare"])
+@pytest.mark.parametrize("victim", ["keeper", pytest.param("unshare", marks=pytest.mark.campaign)])
 def test_a_killed_lab_is_cleared_by_down(backend, scenario, labs, cli, victim):
     with Lab.up(scenario, backend=backend) as lab:
         keeper = keeper_of(labs)
@@ -170,6 +170,11 @@ def test_a_failed_start_is_explained(scenario, labs, cli, tmp_path, monkeypatch,
     done = cli("up", scenario, "--backend", "bmv2")
     assert (done.status, message in done.err) == (1, True), done.err
     assert_nothing_is_left(labs)
+
+
+def test_a_fabric_that_would_exhaust_the_memory_is_not_started(scenario, cli, monkeypatch):
+    monkeypatch.setattr(os, "sysconf", lambda name: 4096)
+    assert "more than this machine's" in cli("up", scenario).err
 
 
 def test_a_missing_bmv2_points_to_the_other_back_end(scenario, cli, monkeypatch):

@@ -166,7 +166,7 @@ def test_a_frozen_switch_times_out(lab, cli):
         os.kill(process, signal.SIGCONT)
 
 
-@pytest.mark.parametrize("mode", ["srv6", "ecmp"])
+@pytest.mark.parametrize("mode", ["srv6", pytest.param("ecmp", marks=pytest.mark.campaign)])
 def test_a_denied_spine_drains_restarts_and_returns_without_loss(lab, mode):
     def policy(*denied):
         return load(SCENARIO, {"routing.mode": mode, "routing.deny": list(denied)})
@@ -208,7 +208,7 @@ def test_a_runs_faults_end_with_it(lab):
 def test_the_example_controller_adds_and_removes_its_route(lab):
     command = [sys.executable, EXAMPLES / "own_controller.py", "p0-leaf0"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "table route [destination=2001:db8::/32] -> forward(port=1)" in shown
+    assert "destination=2001:db8::/32 -> forward(port=0x1)" in shown
     assert lab.apply(SCENARIO).writes == 0
 
 
@@ -237,6 +237,7 @@ def test_the_interactive_shell_opens(p4runtime_shell, lab):
     assert "2 members" in done.stdout
 
 
+@pytest.mark.namespaces
 def test_a_taken_port_is_named(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

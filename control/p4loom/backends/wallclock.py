@@ -23,6 +23,7 @@ from p4loom.lab.blueprint import Blueprint, SwitchKind
 from p4loom.lab.cables import Impairment
 from p4loom.lab.fabric import Fabric, start_fabric
 from p4loom.lab.folder import LabFolder
+from p4loom.lab.machine import check_machine
 from p4loom.lab.pace import check_stretch, choose_stretch
 from p4loom.pipeline.deployment import Deployment
 from p4loom.pipeline.limits import check_ports
@@ -120,7 +121,8 @@ class WallclockTestbed:
         """What a reader of this run's figures should know."""
         self._overruns += self._hosts.overruns()
         if lost := self._overruns + self._fabric.ask("overruns")["frames"]:
-            return [f"this machine fell behind and lost {lost:,} frames; raise the stretch"]
+            advice = f"set {STRETCH_VARIABLE}, or a lab's --stretch, above {self.stretch:.0f}"
+            return [f"this machine fell behind and lost {lost:,} frames; {advice}"]
         return []
 
     def close(self) -> None:
@@ -183,6 +185,7 @@ def open_wallclock(
     blueprint = Blueprint(topology, switch, stretch, sorted(deployment.priority_dscps), seed)
     for name in topology.switches:
         check_ports(topology, name, blueprint.target)
+    check_machine(blueprint)
     with (
         start_fabric(LabFolder.named(f"run-{secrets.token_hex(4)}"), blueprint) as fabric,
         connect(fabric.inventory(), timeout_s=fabric.load_timeout_s) as clients,

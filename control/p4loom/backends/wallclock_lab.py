@@ -51,6 +51,7 @@ class LabTestbed(WallclockTestbed):
         self._lab = lab
         self._lab_clients = clients
         self._scenario = lab.scenario
+        self._processes = {name: lab.fabric.switch_process(name) for name in clients}
         self._remarks: list[str] = []
         self._look_around()
 
@@ -60,8 +61,13 @@ class LabTestbed(WallclockTestbed):
 
     def notes(self) -> list[str]:
         notes = [*super().notes(), *dict.fromkeys(self._remarks)]
-        if absent := [name for name, client in self._lab_clients.items() if client.was_absent]:
-            notes.append(f"counters are missing from {', '.join(absent)}: down, or not loaded")
+        absent = [
+            name
+            for name, client in self._lab_clients.items()
+            if client.was_absent or self._fabric.switch_process(name) != self._processes[name]
+        ]
+        if absent:
+            notes.append(f"trims and drops may be missing for {', '.join(absent)}: it was down")
         if self.stretch > self._lab.stretch:
             notes.append(
                 f"hosts sent at {self._lab.stretch / self.stretch:.0%} of the lab's link rate so "

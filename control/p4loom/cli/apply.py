@@ -74,6 +74,7 @@ def _as_data(applied: Applied, dry_run: bool) -> dict[str, Any]:
         "writes": applied.writes,
         "loaded": applied.loaded,
         "skipped": applied.skipped,
+        "hosts_updated": applied.hosts_updated,
         "changes": {name: _descriptions(applied, name) for name in changed},
     }
 
@@ -91,6 +92,8 @@ def _show(applied: Applied, dry_run: bool) -> None:
             sign, colour = _PHASES[phase]
             for line in lines:
                 out.print(f"  {sign} {line}", style=colour, markup=False, emoji=False)
+    if applied.hosts_updated:
+        out.print("hosts: the new routing policy")
     if not changed:
         out.print(f"Nothing to write: {len(applied.changes):,} switches already match.")
         return

@@ -42,6 +42,8 @@ class Applied:
     """The switches that were given the pipeline."""
     skipped: list[str] = field(default_factory=list)
     """Denied switches that did not answer."""
+    hosts_updated: bool = False
+    """Whether a lab's hosts were given another routing policy."""
 
     @property
     def writes(self) -> int:

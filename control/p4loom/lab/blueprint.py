@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import functools
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from p4loom.errors import RunError
 from p4loom.lab.commands import BMV2, interface_names, switch_flags, thrift_port
 from p4loom.pipeline.deployment import Target
 from p4loom.topology.graph import Link, Topology
@@ -82,14 +80,6 @@ class Blueprint:
 def host_interface(port: int) -> str:
     """What programs on a kernel host call its port."""
     return f"eth{port}"
-
-
-def require_switch(kind: SwitchKind) -> None:
-    """Fail early, with the way out, when the switch program is not installed."""
-    if kind == "bmv2" and not shutil.which(BMV2):
-        raise RunError(
-            f"{BMV2} is not on PATH; install BMv2 (see docs/bmv2.md), or use --backend embedded"
-        )
 
 
 @functools.cache

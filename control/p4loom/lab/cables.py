@@ -5,7 +5,7 @@
 
 Each cable is two veth pairs, and frames are carried between them here. That needs no netem, and
 faults strike at once. It also keeps the queue off the switch's own socket: Linux charges queued
-frames to their sender, and BMv2 stops sending on all ports once about 200 kB of them wait on one.
+frames to their sender, and BMv2 stops sending on all ports once about 100 kB of them wait on one.
 """
 
 from __future__ import annotations

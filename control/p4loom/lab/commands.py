@@ -39,6 +39,7 @@ class Launch:
             "#!/bin/sh",
             "# Run this in a network namespace of its own: BMv2's Thrift port listens everywhere.",
             f"# Links run {self.stretch:g} times slower than nominal.",
+            "# BMv2 stalls once 100 kB wait on a port: raise net.core.wmem_default for more.",
             "set -e",
             "ip link set lo up",
             *self.links,

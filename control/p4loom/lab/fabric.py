@@ -16,20 +16,14 @@ from typing import Any
 from p4loom.controller.inventory import Inventory, InventorySwitch
 from p4loom.errors import InputError, RunError
 from p4loom.lab import channel
-from p4loom.lab.blueprint import DEVICE_ID, Blueprint, require_switch
+from p4loom.lab.blueprint import DEVICE_ID, Blueprint
 from p4loom.lab.folder import KEEPER_SOCKET, LabFolder, has_ended, sweep
 from p4loom.lab.kernel import find_tool
+from p4loom.lab.machine import NAMESPACE_FLAGS
 
 _ANSWER_S = 20
 _POLITE_S = 3
 _LOG_LINES = 5
-_NO_NAMESPACES = """\
-this machine does not let you create user namespaces ({said}). Do one of these:
-  Ubuntu 23.10 and later:  sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-  older Debian:            sudo sysctl kernel.unprivileged_userns_clone=1
-  other distributions:     sudo sysctl user.max_user_namespaces=15000
-  in a container:          start it with a profile that allows unshare
-or use the Vagrantfile. `p4loom run` on the embedded back end needs no namespaces."""
 
 
 class Fabric:
@@ -122,12 +116,10 @@ def join_fabric(folder: LabFolder, blueprint: Blueprint) -> Fabric:
 def start_fabric(
     folder: LabFolder, blueprint: Blueprint, *, lasting: bool = False
 ) -> Iterator[Fabric]:
-    """Build the fabric, with switches that have no pipeline yet.
+    """Build the fabric, after `check_machine`, with switches that have no pipeline yet.
 
     It ends with the block or with this process. A lasting one stays if the block succeeds.
     """
-    require_switch(blueprint.switch)
-    _require_namespaces()
     with ExitStack() as stack:
         lock = _claim(folder)
         # By its lock and not its name, which may be another lab's by the time that this one ends.
@@ -183,7 +175,7 @@ def _build(folder: LabFolder, blueprint: Blueprint, lock: int) -> Fabric:
 
 
 def _launch(folder: LabFolder, descriptors: list[int], blueprint: Blueprint, log: int) -> None:
-    command = [find_tool("unshare"), "-Urnmpuf", "--kill-child", sys.executable, "-m"]
+    command = [find_tool("unshare"), NAMESPACE_FLAGS, "--kill-child", sys.executable, "-m"]
     process = subprocess.Popen(
         [*command, "p4loom.lab.keeper", *map(str, descriptors)],
         cwd=folder.path,
@@ -214,15 +206,6 @@ def _is_detached(folder: LabFolder) -> bool:
         channel.send(connection, {"do": "status"})
         return bool(channel.receive(connection)[0]["detached"])
     return False
-
-
-def _require_namespaces() -> None:
-    for tool in ("ip", "tc"):
-        find_tool(tool)
-    trial = [find_tool("unshare"), "-Urnmpuf", find_tool("ip"), "link", "set", "lo", "up"]
-    done = subprocess.run(trial, capture_output=True, check=False)
-    if done.returncode:
-        raise RunError(_NO_NAMESPACES.format(said=_tail(done.stderr)))
 
 
 def _tail(log: bytes) -> str:

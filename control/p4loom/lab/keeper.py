@@ -7,7 +7,6 @@ go the namespaces, interfaces and ports. It ends with its owner, unless that has
 from __future__ import annotations
 
 import os
-import resource
 import signal
 import socket
 import sys
@@ -124,8 +123,6 @@ def main() -> NoReturn:
     folder, ending = LabFolder(Path.cwd()), threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: ending.set())
-    _, descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptor_limit, descriptor_limit))
     try:
         _keep(owner, lock, ending)
     except (P4loomError, OSError) as error:
@@ -158,6 +155,8 @@ def _keep(owner: socket.socket, lock: int, ending: threading.Event) -> None:
         # Closing a raw socket waits some milliseconds for the kernel; together they wait once.
         with ThreadPoolExecutor(64) as pool:
             pool.map(socket.socket.close, interior.cables.sockets())
+        for process in interior.switches.values():
+            process.wait()  # so that their CPU time is counted with the lab's
 
 
 def _start(ending: threading.Event, work: Callable[..., None], *arguments: object) -> None:

@@ -22,6 +22,7 @@ from p4loom.lab.faults import Faults
 from p4loom.lab.folder import DEFAULT_LAB, LabFolder
 from p4loom.lab.health import SwitchHealth, check_health
 from p4loom.lab.hosts import host_commands, hosts_file
+from p4loom.lab.machine import check_machine
 from p4loom.lab.pace import check_stretch, lab_stretch
 from p4loom.lab.relay import address_of, open_listeners
 from p4loom.lab.state import LabState, read_state, write_state
@@ -72,6 +73,7 @@ class Lab:
         blueprint = Blueprint(topology, backend, stretch, dscps, scenario.seed, kernel_hosts=True)
         for switch in topology.switches:
             check_ports(topology, switch, blueprint.target)
+        check_machine(blueprint)  # before a port is opened for every switch
         with ExitStack() as stack:
             listeners = stack.enter_context(open_listeners(topology.switches, listen, first_port))
             descriptors = {switch: each.fileno() for switch, each in listeners.items()}
@@ -120,7 +122,11 @@ class Lab:
             raise scenario.error(("trimming", "dscp"), cause)
         drain_s = _HOSTS_FOLLOW_S + _DRAIN_US * self.stretch / 1e6
         with self.fabric.folder.changing():
-            return self._apply(scenario, deployment, dataclasses.replace(options, drain_s=drain_s))
+            before = self.scenario.routing
+            options = dataclasses.replace(options, drain_s=drain_s)
+            applied = self._apply(scenario, deployment, options)
+        applied.hosts_updated = scenario.routing != before
+        return applied
 
     def health(self) -> list[SwitchHealth]:
         """Each switch's process and pipeline."""

@@ -12,7 +12,8 @@ from p4loom.topology.graph import Topology
 LAB_LINK_MBPS = 20
 
 _FRAME_BYTES = 4200
-_SWITCH_VISITS_PER_S = 2000  # full frames; acknowledgements come on top. Half of two cores.
+# Full frames. With acknowledgements, cables and hosts, this takes less than half a core.
+_SWITCH_VISITS_PER_S = 2000
 _QUIET_STRETCH = 20_000  # a process that waits 10 ms for a core is then 0.5 us late
 _PATIENCE_S = 10
 _MOST_STRETCH = 10**8
