@@ -3,6 +3,7 @@
 //   packet-out      -> the port that it names
 //   LLDP            -> the controller
 //   sound IPv6      -> on to SRv6 and routing, with its traffic class
+//   MoX             -> on to its own stage
 //   anything else   -> a drop reason
 
 control Admission(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
@@ -64,7 +65,7 @@ control Admission(inout headers_t hdr, inout metadata_t meta, inout standard_met
             meta.drop_reason = DropReason.MALFORMED;
         } else if (hdr.ethernet.ether_type == ETHER_TYPE_LLDP) {
             send_to(meta.cpu_port);
-        } else {
+        } else if (!hdr.mox.isValid()) {
             meta.drop_reason = DropReason.UNKNOWN_ETHER_TYPE;
         }
     }

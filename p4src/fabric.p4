@@ -1,7 +1,7 @@
 // The fabric switch.
 //
-//   ingress: Admission -> Srv6 -> Routing
-//   egress:  Queueing, or a packet-in
+//   ingress: Admission -> Srv6 -> Routing, or Mox
+//   egress:  [Mox] -> Queueing, or a packet-in
 //
 // A stage drops a packet by giving a reason. Later stages then leave it alone, and it is counted
 // here, so no drop goes unexplained.
@@ -10,11 +10,14 @@
 #include <v1model.p4>
 
 #include "types.p4"
+#include "mox_headers.p4"
 #include "headers.p4"
+#include "mox_parser.p4"
 #include "parser.p4"
 #include "admission.p4"
 #include "srv6.p4"
 #include "routing.p4"
+#include "mox.p4"
 #include "queueing.p4"
 
 counter(DROP_REASONS, CounterType.packets) drop_reasons;
@@ -26,11 +29,14 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta,
     Admission() admission;
     Srv6() srv6;
     Routing() routing;
+    MoxIngress() mox;
 
     apply {
         port_in.count((bit<32>) standard.ingress_port);
         admission.apply(hdr, meta, standard);
-        if (meta.drop_reason == DropReason.NONE && !meta.routed) {
+        if (hdr.mox.isValid()) {
+            mox.apply(hdr, meta, standard);
+        } else if (meta.drop_reason == DropReason.NONE && !meta.routed) {
             srv6.apply(hdr, meta, standard);
             if (meta.drop_reason == DropReason.NONE && !meta.routed) {
                 routing.apply(hdr, meta, standard);
@@ -46,6 +52,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta,
 
 control FabricEgress(inout headers_t hdr, inout metadata_t meta,
                      inout standard_metadata_t standard) {
+    MoxEgress() mox;
     Queueing() queueing;
 
     apply {
@@ -53,6 +60,9 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta,
             hdr.packet_in.setValid();
             hdr.packet_in.ingress_port = (port_t) standard.ingress_port;
         } else {
+            if (hdr.mox.isValid()) {
+                mox.apply(hdr, meta, standard);
+            }
             queueing.apply(hdr, meta, standard);
         }
         if (meta.drop_reason != DropReason.NONE) {

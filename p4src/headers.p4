@@ -67,6 +67,10 @@ struct headers_t {
     srh_part_t   srh_rest;
     ipv6_t       inner_ipv6;
     ports_t      ports;
+    mox_t        mox;
+    mox_edge_t   mox_edge;
+    mox_lanes_t  mox_lanes;
+    mox_hop_t    mox_hop;
 }
 
 struct metadata_t {
@@ -79,4 +83,5 @@ struct metadata_t {
     bool         routed;            // the egress port is chosen
     bool         from_controller;
     bool         segment_taken;     // the parser holds one segment, so a switch takes at most one
+    mox_metadata_t mox;
 }

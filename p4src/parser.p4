@@ -1,4 +1,5 @@
 // [packet-out] | Ethernet -> IPv6 -> [SRH] -> [IPv6] -> [UDP or TCP ports]
+//                         -> MoX
 //
 // A trimmed packet may end anywhere after its outer headers, so running out of bytes is not an
 // error in itself. Admission decides by which headers are valid.
@@ -23,8 +24,14 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
         packet.extract(hdr.ethernet);
         transition select(hdr.ethernet.ether_type) {
             ETHER_TYPE_IPV6: ipv6;
+            ETHER_TYPE_MOX:  mox;
             default:         accept;
         }
+    }
+
+    state mox {
+        MoxParser.apply(packet, hdr.mox, hdr.mox_edge, hdr.mox_lanes, hdr.mox_hop, meta.mox);
+        transition accept;
     }
 
     state ipv6 {

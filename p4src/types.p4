@@ -47,7 +47,9 @@ enum bit<8> DropReason {
     NO_PORT            = 9,
     QUEUE_FULL         = 10,  // data that may not be trimmed
     BUFFER_FULL        = 11,  // trimmed and control packets
-    FORGED_PACKET_OUT  = 12   // a packet-out header on a port other than the CPU's
+    FORGED_PACKET_OUT  = 12,  // a packet-out header on a port other than the CPU's
+    MOX_BAD_ROUTE      = 13,  // an unknown kind, or a port that MoX has not been given
+    MOX_BAD_CHECKSUM   = 14
 }
 
 enum bit<2> TrafficClass {
