@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
 
 from p4loom.report import wording
 from p4loom.report.blocks import Panel, Table
@@ -29,7 +30,7 @@ def load_matrix(planes: list[Plane], loads: Loads) -> Panel | None:
     if not meshes:
         return None
     grids = [
-        [[[_percent(loads.get((a, b)[::way])) for b in columns] for a in rows] for way in (1, -1)]
+        [_percents(loads, rows, columns), _percents(loads, columns, rows).T]
         for rows, columns in meshes
     ]
     peak = max(np.nanmax(grid) for grid in grids) or 1
@@ -112,8 +113,9 @@ def _mesh(plane: Plane) -> list[list[str]] | None:
     return sides if _FEWEST_MATRIX_CELLS <= cells <= 2 * joined else None
 
 
-def _percent(load: Load | None) -> float:
-    return 100 * load.utilisation if load else np.nan
+def _percents(loads: Loads, senders: list[str], receivers: list[str]) -> NDArray[np.float64]:
+    cells = [[loads.get((src, dst)) for dst in receivers] for src in senders]
+    return np.array([[100 * load.utilisation if load else np.nan for load in row] for row in cells])
 
 
 def _name_cells(axes: Axes, rows: list[str], columns: list[str], few: bool) -> None:

@@ -22,7 +22,7 @@ def number(value: float) -> str:
     """Four significant digits, but never an exponent or a rounded integer for a large number."""
     if not math.isfinite(value):
         return str(value)
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if abs(value) >= 999.95 else f"{value:.4g}"
 
 
 def size(size_bytes: float) -> str:

@@ -7,7 +7,7 @@ import selectors
 import tempfile
 import uuid
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from p4loom.sweep.grid import Point, build_id
 from p4loom.sweep.worker import Answer, Worker
 
 CONNECT_TIMEOUT_S = 10
+_FETCH_TIMEOUT_S = 60
 _STOP_POLL_S = 0.5
 
 
@@ -32,14 +33,19 @@ def run_on_cluster(
         raise InputError(f"not a Dask scheduler's address: {error}", address) from None
     except OSError:
         raise RunError(f"no Dask scheduler answers at {address}") from None
-    with client:
-        stop = distributed.Event(f"p4loom-stop-{uuid.uuid4().hex}", client)
-        paths = {path for point in points for path in point.files.values()}
-        contents = {path: client.submit(bytes, read_bytes(path)) for path in paths}
+    with client, ExitStack() as cleanup:
+        name = f"p4loom-{uuid.uuid4().hex}"
+        stop = distributed.Event(name, client)
+        # Files wait on the scheduler. As tasks' inputs they would draw every point to one worker.
+        held: dict[Path, Any] = {}
+        for path in {path for point in points for path in point.files.values()}:
+            held[path] = distributed.Variable(f"{name}-{len(held)}", client)
+            held[path].set(read_bytes(path))
+            cleanup.callback(held[path].delete)
         running = {}
         for point in points:
-            files = {key: (path.name, contents[path]) for key, path in point.files.items()}
-            arguments = json.dumps(point.scenario), files, build_id(), stop.name
+            files = {key: [path.name, held[path].name] for key, path in point.files.items()}
+            arguments = json.dumps(point.scenario), files, build_id(), name
             running[client.submit(run_point, *arguments, pure=False)] = point
         try:
             for future in distributed.as_completed(list(running), loop=client.loop):
@@ -50,13 +56,15 @@ def run_on_cluster(
                 stop.set()  # cancelling a task does not end one that has begun
 
 
-def run_point(
-    scenario: str, files: dict[str, tuple[str, bytes]], build: str, stop_event: str
-) -> Answer:
-    """The task. The run has a process of its own, which keeps the Dask worker responsive."""
+def run_point(scenario: str, files: dict[str, list[str]], build: str, stop_event: str) -> Answer:
+    """The task. `files` gives, by scenario key, a file's name and the variable with its content.
+
+    The run has a process of its own, which keeps the Dask worker responsive.
+    """
     if build != build_id():
         return Answer(error=f"the Dask worker has p4loom {build_id()}, and the sweep has {build}")
-    original, stop = json.loads(scenario), _import_distributed().Event(stop_event)
+    distributed = _import_distributed()
+    original, stop = json.loads(scenario), distributed.Event(stop_event)
     with (
         tempfile.TemporaryDirectory(prefix="p4loom-") as scratch,
         closing(Worker()) as worker,
@@ -65,7 +73,7 @@ def run_point(
         places = {key: Path(scratch, key, name) for key, (name, _) in files.items()}
         for key, place in places.items():
             place.parent.mkdir()
-            place.write_bytes(files[key][1])
+            place.write_bytes(distributed.Variable(files[key][1]).get(timeout=_FETCH_TIMEOUT_S))
         worker.send(load(original, places).model_dump(mode="json"))
         selector.register(worker, selectors.EVENT_READ)
         while not selector.select(_STOP_POLL_S):

@@ -56,10 +56,11 @@ def points_of(sweep: Sweep, folder: Path) -> list[Point]:
         raise InputError(f"the sweep has {size:,} points, and the most is {MOST_POINTS:,}")
     points: list[Point] = []
     digests: dict[Path, str] = {}
-    for (name, file), *choices in itertools.product(zip(names, files, strict=True), *axes.values()):
-        labels = {SCENARIO_AXIS: name} | dict(zip(axes, (x for x, _ in choices), strict=True))
-        settings = sweep.set | {key: x for _, chosen in choices for key, x in chosen.items()}
-        points += _seeded(file, settings, labels, sweep.seeds, digests)
+    for name, file in zip(names, files, strict=True):
+        for choices in itertools.product(*axes.values()):
+            labels = {SCENARIO_AXIS: name} | dict(zip(axes, (x for x, _ in choices), strict=True))
+            settings = sweep.set | {key: x for _, chosen in choices for key, x in chosen.items()}
+            points += _seeded(file, settings, labels, sweep.seeds, digests)
     _refuse_useless_values(points)
     return points
 

@@ -1,0 +1,87 @@
+"""What is committed installs into a clean environment, and runs there for a user who is not root.
+
+The wheel is built from the source distribution, so that is tested too.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.campaign
+
+NOBODY = 65534
+AS_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+_USABLE = "import sys, ensurepip; assert sys.version_info >= (3, 11)"
+
+
+def call(*command, **options):
+    words = list(map(str, command))
+    process = subprocess.run(words, capture_output=True, text=True, check=False, **options)
+    assert process.returncode == 0, f"{words}:\n{process.stdout[-3000:]}{process.stderr[-3000:]}"
+    return process.stdout
+
+
+@pytest.fixture(scope="module")
+def python():
+    """One that the user can run. Root's own may lie in root's home."""
+    for program in filter(None, [sys.executable, shutil.which("python3", path=os.defpath)]):
+        try:
+            call(program, "-c", _USABLE, cwd="/", **AS_USER)
+        except (PermissionError, AssertionError):
+            continue
+        return program
+    pytest.skip("there is no Python 3.11 or later, with venv, that a user other than root can run")
+
+
+@pytest.fixture
+def place():
+    """Outside the checkout, and open to the user, which pytest's own folders are not."""
+    with tempfile.TemporaryDirectory(prefix="p4loom-install-") as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_every_ready_scenario_runs(source, root, python, place):
+    if not (root / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    call(python, "-m", "venv", place / "venv")
+    pip = place / "venv/bin/python", "-m", "pip"
+    requirement = f"git+{root.as_uri()}"
+    if source == "wheel":
+        call("git", "clone", root, place / "clone")
+        call(sys.executable, "-m", "build", "--sdist", "--outdir", place, place / "clone")
+        shutil.rmtree(place / "clone")
+        call(*pip, "wheel", "--no-deps", "--wheel-dir", place, *place.glob("*.tar.gz"))
+        [requirement] = place.glob("*.whl")
+    call(*pip, "install", requirement)
+    (home := place / "home").mkdir()
+    if AS_USER:
+        os.chown(home, NOBODY, NOBODY)
+
+    def p4loom(*arguments):
+        # With this PATH there is no compiler, p4c or BMv2.
+        environment = {"HOME": str(home), "PATH": str(place / "venv/bin")}
+        return call(place / "venv/bin/p4loom", *arguments, cwd=home, env=environment, **AS_USER)
+
+    assert "sweep" in p4loom("--help")
+    ready = json.loads(p4loom("scenarios", "list", "--json"))
+    committed = call("git", "ls-tree", "--name-only", "HEAD:topologies", cwd=root).split()
+    assert set(ready) == {Path(name).stem for name in committed if name.endswith(".yaml")}
+    p4loom("scenarios", "copy", *ready, "mine")
+    for name, each in ready.items():
+        if each["command"] == "run":
+            by_name = json.loads(p4loom("run", name, "--json", "--out", name))
+            copied = json.loads(p4loom("run", f"mine/{name}.yaml", "--json"))
+            assert by_name["completed"] and by_name["verified"]
+            assert copied["flows"] == by_name["flows"]
+        else:
+            p4loom("sweep", name, "--seeds", "0", "--out", name)
+        assert "<svg" in (home / name / "report.html").read_text(encoding="utf-8")
+        assert (home / name / "report.html").stat().st_uid != 0

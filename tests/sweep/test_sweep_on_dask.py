@@ -1,0 +1,77 @@
+"""Sweeps on a real Dask scheduler and two workers, all on loopback."""
+
+import json
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import p4loom
+from p4loom.sweep import cluster
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture
+def dask(start, wait_for, tmp_path):
+    """The scheduler's address, and the workers' processes."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    loopback = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    file = tmp_path / "scheduler.json"
+    start("dask", "scheduler", *loopback, "--port=0", f"--scheduler-file={file}", **quiet)
+    wait_for(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+    address = json.loads(file.read_text())["address"]
+    alone = ["--nthreads=1", "--no-nanny", f"--local-directory={tmp_path}"]
+    workers = [start("dask", "worker", address, *loopback, *alone, **quiet) for _ in range(2)]
+    with distributed.Client(address, set_as_default=False) as client:
+        client.wait_for_workers(2, timeout=120)
+    return address, workers
+
+
+def test_a_cluster_gives_what_a_local_run_gives_without_a_shared_disk(dask, monkeypatch):
+    address, workers = dask
+    expected = p4loom.run("pair.yaml", seed=1)
+    read_bytes = cluster.read_bytes
+
+    def read_and_remove(path):
+        content = read_bytes(path)
+        path.unlink()
+        return content
+
+    monkeypatch.setattr(cluster, "read_bytes", read_and_remove)
+    vary = {"routing.deny": [[], ["z"]]}
+    options = {"seeds": [1], "metrics": ["completion_us"], "folder": "out"}
+    result = p4loom.run_sweep("pair.yaml", vary=vary, dask=address, **options)
+    assert [row.status for row in result.rows] == ["passed", "error"]
+    assert p4loom.read_result(Path("out", result.rows[0].file)) == expected
+    assert "'z'" in result.rows[1].message
+    assert all(worker.cpu_times().children_user > 0.1 for worker in workers)
+
+
+@pytest.mark.campaign
+def test_ctrl_c_ends_the_runs_on_the_cluster_and_leaves_the_cluster(dask, start, wait_for):
+    address, workers = dask
+    endless = ["--set=workload.bytes=1000000000000", "--seeds=0-3"]
+    process = start("p4loom", "sweep", "pair.yaml", *endless, "--dask", address)
+    wait_for(lambda: all(worker.children() for worker in workers))
+    process.send_signal(signal.SIGINT)
+    _, err = process.communicate(timeout=30)
+    assert process.returncode == 130 and "Traceback" not in err
+    wait_for(lambda: not any(worker.children() for worker in workers))
+    assert not p4loom.run_sweep("pair.yaml", dask=address).unsuccessful
+
+
+def test_a_worker_with_another_p4loom_refuses_the_point():
+    assert "and the sweep has 0.0" in cluster.run_point("{}", {}, "0.0", "").error
+
+
+def test_an_address_where_nothing_answers(cli, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_TIMEOUT_S", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        finished = cli("sweep", "pair.yaml", "--dask", f"127.0.0.1:{closed.getsockname()[1]}")
+    assert finished.status == 1 and "no Dask scheduler answers at 127.0.0.1" in finished.err
+    finished = cli("sweep", "pair.yaml", "--dask", "127.0.0.1:port")
+    assert finished.status == 2 and "not a Dask scheduler's address" in finished.err
