@@ -21,7 +21,7 @@ def circuit(program, rng):
 
     def packet():
         light = rng.randrange(256), rng.choice(pools["tenant"]), rng.choice(pools["version"])
-        frame = rng.randbytes(12) + struct.pack("!HBHI", 0x88B5, *light) + rng.randbytes(40)
+        frame = rng.randbytes(12) + struct.pack("!HBHI", 0x88B6, *light) + rng.randbytes(40)
         return rng.choice(PORTS[:6]), mangled(rng, frame, 24)
 
     return updates, packet
