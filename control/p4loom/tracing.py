@@ -41,6 +41,8 @@ class Hop:
     address_after: str | None = None
     out_port: int | None = None
     size_bytes: int | None = None
+    queued_bytes: int | None = None
+    """What was waiting at `out_port`."""
     hits: list[TableHit] = field(default_factory=list)
     events: list[str] = field(default_factory=list)
     """Why it was trimmed, marked or dropped."""
@@ -119,7 +121,7 @@ class _Follower:
     def follow(self, found: PacketTrace, frame: bytes | None) -> None:
         node, number = found.src, found.src_port
         while frame is not None:
-            port = next(each for each in self.plan.topology.ports(node) if each.number == number)
+            port = self._port(node, number)
             if self.faults.is_down(port.link):
                 found.fate = f"lost: the link from {node} to {port.peer} is down"
                 return
@@ -158,7 +160,16 @@ class _Follower:
             return hop, None
         hop.out_port, frame = passage.outputs[0]
         hop.address_after, hop.size_bytes = str(IPv6Address(frame[_DESTINATION])), len(frame)
+        hop.queued_bytes = self._queued_bytes(hop.switch, hop.out_port)
         return hop, frame
+
+    def _port(self, node: str, number: int) -> Port:
+        return next(each for each in self.plan.topology.ports(node) if each.number == number)
+
+    def _queued_bytes(self, switch: str, number: int) -> int:
+        link = self._port(switch, number).link
+        backwards = self.plan.topology.links[link][:2] != (switch, number)
+        return int(self.testbed.link_load().queued_bytes[link, int(backwards)])
 
 
 def _short(name: str) -> str:

@@ -47,6 +47,7 @@ def trace(
 
 def _print_hop(hop: Hop) -> None:
     leaves = "" if hop.out_port is None else f" -> port {hop.out_port}"
+    leaves += f", behind {hop.queued_bytes:,} B" if hop.queued_bytes else ""
     out.print(f"{hop.switch}: port {hop.in_port}{leaves}", style="bold", markup=False)
     after = f" -> {hop.address_after}" if hop.address_after else ""
     out.print(f"  {'address':<13}{hop.address_before}{after}", markup=False)
