@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr
 from p4loom.errors import InputError
 from p4loom.scenario.base import Section
 from p4loom.scenario.faults import Fault
+from p4loom.scenario.moe import Moe
 from p4loom.scenario.optical import Tenants
 from p4loom.scenario.policy import Routing, Trimming
 from p4loom.scenario.source import Key, Source
@@ -25,7 +26,7 @@ from p4loom.scenario.transfers import (
 )
 
 Workload = Annotated[
-    Permutation | Incast | AllToAll | AllReduce | Flows | HtsimMatrix | KvTransfer | Tenants,
+    Permutation | Incast | AllToAll | AllReduce | Flows | HtsimMatrix | KvTransfer | Moe | Tenants,
     Field(discriminator="kind"),
 ]
 

@@ -9,7 +9,7 @@ from p4loom.scenario.schema import Scenario
 from p4loom.testbed import Job
 
 # Imported when needed. Each has `make_job(scenario)`; kinds not listed move bytes between hosts.
-_MODULES: dict[str, str] = {}
+_MODULES: dict[str, str] = {"moe": "moe"}
 
 
 def make_job(scenario: Scenario) -> Job:

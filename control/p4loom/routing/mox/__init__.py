@@ -1,0 +1,1 @@
+"""MoX routing: a multicast tree for each token, steered by one static weight per link."""

@@ -1,0 +1,154 @@
+"""From a scenario's `moe` section to tokens: those to route, and those to fit weights to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from p4loom.errors import InputError, did_you_mean
+from p4loom.routing.mox.demand import PADDING, Demand, draw_experts, in_blocks, in_turn
+from p4loom.routing.mox.graph import Indexes
+from p4loom.routing.mox.traces import Trace, read_profile, read_trace
+from p4loom.scenario.moe import Moe
+from p4loom.scenario.schema import Scenario
+from p4loom.topology.graph import Topology
+
+Sampler = Callable[[int, np.random.Generator], Demand]
+"""Draws that many tokens."""
+
+_DEFAULT_TOP_K = 8
+_FEWEST_EXPERTS = 32
+_TOKENS_PER_HOST = 16
+
+
+class Batches:
+    """Fills in what `spec` leaves to the trace and the topology. `notes` gathers warnings."""
+
+    def __init__(
+        self, scenario: Scenario, spec: Moe, topology: Topology, *, counts: bool = False
+    ) -> None:
+        self._scenario, self._spec, self._topology = scenario, spec, topology
+        self.notes: list[str] = []
+        self.trace = read_trace(spec.trace) if spec.trace else None
+        self.profile = read_profile(spec.profile, counts=counts) if spec.profile else None
+        self.experts = self._expert_count()
+        self.placement = self._hosts("placement", self.experts)
+
+    @cached_property
+    def top_k(self) -> int:
+        """The most experts that a token chooses."""
+        for trace in (self.trace, self.profile):
+            if trace and trace.layers and not self._spec.top_k:
+                return max(int((rows >= 0).sum(axis=1).max()) for rows in trace.layers.values())
+        if (self._spec.top_k or 0) > self.experts:
+            raise self._error(
+                "top_k", f"{self._spec.top_k} is more than the {self.experts} experts"
+            )
+        return self._spec.top_k or min(_DEFAULT_TOP_K, self.experts)
+
+    @cached_property
+    def layers(self) -> list[int]:
+        """The layers to run."""
+        trace = self.trace or self.profile
+        present = trace.numbers if trace else [0]
+        return present if self._spec.layers == "all" else self._spec.layers or present[:1]
+
+    def batch(self, layer: int) -> Demand:
+        """The tokens of one layer."""
+        tokens = self._spec.tokens
+        if self.trace:
+            experts = self._choices(self.trace, layer)
+            if tokens and tokens > len(experts):
+                raise self._error("tokens", f"the trace has only {len(experts)}, not {tokens}")
+            experts = experts[:tokens]
+        else:
+            random = np.random.default_rng([self._scenario.seed, layer])
+            popularity = (1.0 + random.permutation(self.experts)) ** -self._spec.skew
+            tokens = tokens or _TOKENS_PER_HOST * len(self._topology.hosts)
+            experts = draw_experts(popularity, tokens, self.top_k, random)
+        return Demand(self._hosts("sources", len(experts)), experts, self.placement)
+
+    def sampler(self) -> Sampler:
+        """Tokens like the profile's, or with every expert as likely as any other.
+
+        Sources are dealt afresh: which host a token starts on says nothing about its experts.
+        """
+        draw = self._expert_drawer()
+
+        def sample(tokens: int, random: np.random.Generator) -> Demand:
+            experts = draw(tokens, random)
+            return Demand(self._hosts("sources", tokens), experts, self.placement)
+
+        return sample
+
+    def _expert_drawer(self) -> Callable[[int, np.random.Generator], Indexes]:
+        profile = self.profile
+        if profile and profile.layers:
+            tables = [self._choices(profile, layer) for layer in self.layers]
+            pool = np.concatenate(tables)
+            return lambda tokens, random: pool[random.integers(len(pool), size=tokens)]
+        rows = [np.ones(self.experts)]
+        if profile:
+            for layer in self.layers:
+                profile.check_layer(layer)
+            rows = [profile.counts[layer] for layer in self.layers]
+            if len(rows[0]) != self.experts:
+                cause = f"it counts {len(rows[0])} experts, and there are {self.experts}"
+                raise InputError(cause, profile.path)
+            self.notes.append(
+                f"{profile.path.name} was read as expert counts, for top-{self.top_k} tokens"
+            )
+
+        def draw(tokens: int, random: np.random.Generator) -> Indexes:
+            experts = np.full((tokens, self.top_k), PADDING, np.int32)
+            for row, places in zip(
+                rows, np.array_split(random.permutation(tokens), len(rows)), strict=True
+            ):
+                drawn = draw_experts(row, len(places), self.top_k, random)
+                experts[places, : drawn.shape[1]] = drawn
+            return experts
+
+        return draw
+
+    def _choices(self, trace: Trace, layer: int) -> Indexes:
+        choices = trace.choices(layer, self.experts)
+        self.notes += [note for note in trace.warnings(layer) if note not in self.notes]
+        return choices
+
+    def _expert_count(self) -> int:
+        spec, hosts = self._spec, len(self._topology.hosts)
+        if spec.experts or isinstance(spec.placement, list):
+            return spec.experts or len(spec.placement)
+        traces = [trace for trace in (self.trace, self.profile) if trace]
+        if not traces:
+            return -(-max(_FEWEST_EXPERTS, spec.top_k or 0) // hosts) * hosts
+        experts = max(trace.experts for trace in traces)
+        if experts % 4 and not any(trace.stated_experts or trace.counts for trace in traces):
+            self.notes.append(
+                f"the highest expert seen is {experts - 1}, so {experts} are assumed; if the model "
+                "has more, say so with `experts`, as that moves them to other hosts"
+            )
+        return experts
+
+    def _hosts(self, key: str, count: int) -> Indexes:
+        rule, topology = getattr(self._spec, key), self._topology
+        if isinstance(rule, str):
+            return (in_blocks if rule == "blocks" else in_turn)(count, len(topology.hosts))
+        # A graph file names its nodes, not their accelerators, so a lone host answers to both.
+        at_switch: dict[str, list[int]] = {}
+        for number, host in enumerate(topology.hosts):
+            at_switch.setdefault(topology.ports(host)[0].peer, []).append(number)
+        known: dict[int | str, int] = {number: number for number in range(len(topology.hosts))}
+        known.update((name, hosts[0]) for name, hosts in at_switch.items() if len(hosts) == 1)
+        known.update(topology.host_index.items())
+        for index, name in enumerate(rule):
+            if name not in known:
+                hint = f"; hosts are numbered 0 to {len(topology.hosts) - 1}"
+                hint = hint if isinstance(name, int) else did_you_mean(name, topology.hosts)
+                raise self._scenario.error(("workload", key, index), f"no host is {name!r}{hint}")
+        return np.resize(np.array([known[name] for name in rule], np.int32), count)
+
+    def _error(self, key: str, cause: str) -> InputError:
+        return self._scenario.error(("workload", key), cause)

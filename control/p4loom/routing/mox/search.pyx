@@ -1,0 +1,224 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False
+"""Grows one multicast tree per token.
+
+The tree starts as the source. The destination that is cheapest to reach from any node of the tree
+joins it next, so a destination on the way to another always joins first and becomes its relay. The
+path is traced backwards, and where several arcs are about as cheap, the source takes them in turn,
+each as often as its weight says. Last, a branch moves if a later node offers it a cheaper way in.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, uint32_t
+
+cdef enum:
+    _FAR = 1 << 30
+    NO_ARC = -1
+    OUTSIDE = -1
+
+FAR = _FAR
+
+
+cdef class TreeSearch:
+    """`reach[h, v, u]` is the least cost from u to v in at most h hops, or FAR."""
+
+    cdef const int32_t[::1] first_in, tail, head, cost
+    cdef const int32_t[:, :, ::1] reach
+    cdef const int32_t[:, ::1] hops
+    cdef int max_depth
+    cdef double tolerance
+    # The tree being grown: its switches, and the rest by switch. A target counts as a user of
+    # itself, and so does each child.
+    cdef int32_t[::1] nodes, depth, parent_arc, users, height, path
+    cdef int size
+    # Smooth weighted round robin. Whenever arcs compete, each is credited its share of one turn,
+    # and the one with the most credit takes the turn and pays for it.
+    cdef double[::1] credit, share
+    cdef int32_t[::1] before
+
+    def __init__(self, graph, cost, reach, int max_depth, double tolerance):
+        self.first_in, self.tail, self.head = graph.first_in, graph.tail, graph.head
+        self.cost, self.reach, self.hops = cost, reach, graph.hops
+        self.max_depth, self.tolerance = max_depth, tolerance
+        self.nodes, self.users, self.height, self.path = np.zeros((4, graph.size), np.int32)
+        self.depth, self.parent_arc = np.full((2, graph.size), OUTSIDE, np.int32)
+        self.credit, self.share = np.zeros((2, len(cost)))
+        self.before = np.zeros(len(cost), np.int32)
+
+    def grow(self, const int32_t[::1] roots, const int32_t[:, ::1] targets):
+        """Trees for rows that are sorted by root. A target of -1 is padding.
+
+        Returns each tree's number of arcs, and the arcs of all trees, parents before children.
+        """
+        cdef Py_ssize_t row, used = 0
+        counts = np.zeros(len(roots), np.int32)
+        arcs = np.empty(len(roots) * targets.shape[1] + len(self.nodes), np.int32)
+        cdef int32_t[::1] counts_view = counts, arcs_view = arcs
+        for row in range(roots.shape[0]):
+            if row == 0 or roots[row] != roots[row - 1]:
+                self._deal_turns(roots[row])
+            if used + self.nodes.shape[0] > arcs_view.shape[0]:
+                arcs_view = arcs = np.concatenate([arcs, arcs])
+            self._grow_one(roots[row], &targets[row, 0], targets.shape[1])
+            counts_view[row] = self._harvest(&arcs_view[used])
+            used += counts_view[row]
+        return counts, arcs[:used]
+
+    cdef void _deal_turns(self, int root) noexcept:
+        """Start each source at its own point of the round, lest all begin with the same arc."""
+        cdef uint32_t mixed
+        cdef int arc
+        for arc in range(self.credit.shape[0]):
+            mixed = (<uint32_t>root * 0x9E3779B1U + <uint32_t>arc) * 0x85EBCA6BU
+            mixed = (mixed ^ (mixed >> 15)) * 0xC2B2AE35U
+            self.credit[arc] = (mixed >> 16) / 65536.0
+
+    cdef void _grow_one(self, int root, const int32_t* targets, int width) noexcept:
+        cdef int index, target, nearest, cost, least, cap = self.max_depth
+        self.nodes[0], self.size = root, 1
+        self.depth[root], self.parent_arc[root], self.users[root] = 0, NO_ARC, 1
+        for index in range(width):
+            if targets[index] >= 0:  # a cap never costs a token its destination
+                cap = max(cap, self.hops[root, targets[index]])
+                self.users[targets[index]] += 1
+        while True:
+            nearest, least = -1, _FAR
+            for index in range(width):
+                target = targets[index]
+                if target >= 0 and self.depth[target] == OUTSIDE:
+                    cost = self._cost_to(target, cap)
+                    if cost < least:
+                        nearest, least = target, cost
+            if nearest < 0:
+                break
+            self._graft(self._trace_back(nearest, least, cap))
+        self._measure()
+        while self._move_a_branch(cap):
+            pass
+
+    cdef inline int _cost_to(self, int switch, int cap) noexcept:
+        """The cheapest way from the tree that gets to `switch` at depth `cap` or less."""
+        cdef int index, node, least = _FAR
+        for index in range(self.size):
+            node = self.nodes[index]
+            if self.depth[node] <= cap:
+                least = min(least, self.reach[cap - self.depth[node], switch, node])
+        return least
+
+    cdef int _trace_back(self, int switch, int remaining, int cap) noexcept:
+        """Fill `path` with the arcs from the tree to `switch`, last first; returns how many."""
+        cdef int arc, length = 0
+        while remaining > 0:
+            arc = self._take_turn(switch, remaining, cap)
+            self.path[length] = arc
+            switch, remaining, cap, length = self.tail[arc], self.before[arc], cap - 1, length + 1
+        return length
+
+    cdef int _take_turn(self, int switch, int least, int cap) noexcept:
+        """An arc into `switch`. Its share is its weight, fading as its path exceeds `least`."""
+        cdef int arc, chosen = NO_ARC
+        cdef double excess, total = 0
+        for arc in range(self.first_in[switch], self.first_in[switch + 1]):
+            self.share[arc] = 0
+            if self.cost[arc] < least * (1 + self.tolerance):
+                self.before[arc] = self._cost_to(self.tail[arc], cap - 1)
+                excess = (self.before[arc] + self.cost[arc] - least) / (self.tolerance * least)
+                if excess < 1 and self.before[arc] < least:
+                    self.share[arc] = (1 - excess) / self.cost[arc]
+                    total += self.share[arc]
+        for arc in range(self.first_in[switch], self.first_in[switch + 1]):
+            if self.share[arc] > 0:
+                self.credit[arc] += self.share[arc] / total
+                if chosen == NO_ARC or self.credit[arc] > self.credit[chosen]:
+                    chosen = arc
+        self.credit[chosen] -= 1
+        return chosen
+
+    cdef void _graft(self, int length) noexcept:
+        """Add `path`. It may cross a node that was too deep to start from, which then moves up."""
+        cdef int step, arc, switch
+        for step in range(length - 1, -1, -1):
+            arc = self.path[step]
+            switch = self.head[arc]
+            if self.depth[switch] == OUTSIDE:
+                self.nodes[self.size] = switch
+                self.size += 1
+                self.parent_arc[switch], self.depth[switch] = arc, self.depth[self.tail[arc]] + 1
+                self.users[self.tail[arc]] += 1
+            elif self.depth[switch] > self.depth[self.tail[arc]] + 1:
+                self._hang(switch, arc)
+
+    cdef bint _move_a_branch(self, int cap) noexcept:
+        """Costs differ by direction, so the order of joining can leave a dear arc in the tree."""
+        cdef int index, switch, arc, other
+        for index in range(1, self.size):
+            switch = self.nodes[index]
+            for arc in range(self.first_in[switch], self.first_in[switch + 1]):
+                other = self.tail[arc]
+                if (
+                    self.depth[other] != OUTSIDE
+                    and self.depth[other] + 1 + self.height[switch] <= cap
+                    and self.cost[arc] * (1 + self.tolerance) < self._freed(switch, other)
+                    and not self._is_below(other, switch)
+                ):
+                    self._hang(switch, arc)
+                    return True
+        return False
+
+    cdef inline int _parent(self, int switch) noexcept:
+        return self.tail[self.parent_arc[switch]]
+
+    cdef int _freed(self, int switch, int new_parent) noexcept:
+        """The cost of the arcs that nothing needs once `switch` hangs from `new_parent`."""
+        cdef int freed = 0
+        while True:
+            freed += self.cost[self.parent_arc[switch]]
+            switch = self._parent(switch)
+            if self.users[switch] > 1 or switch == new_parent:
+                return freed
+
+    cdef bint _is_below(self, int node, int switch) noexcept:
+        while self.depth[node] > self.depth[switch]:
+            node = self._parent(node)
+        return node == switch
+
+    cdef void _hang(self, int switch, int arc) noexcept:
+        """Give `switch` another parent. Relays that lose their last user leave the tree."""
+        cdef int index, kept = 0, node = self._parent(switch)
+        self.parent_arc[switch] = arc
+        self.users[self.tail[arc]] += 1
+        self.users[node] -= 1
+        while not self.users[node]:
+            self.depth[node] = OUTSIDE
+            node = self._parent(node)
+            self.users[node] -= 1
+        for index in range(self.size):
+            if self.depth[self.nodes[index]] != OUTSIDE:
+                self.nodes[kept] = self.nodes[index]
+                kept += 1
+        self.size = kept
+        self._measure()
+
+    cdef void _measure(self) noexcept:
+        cdef int index, node, above
+        for index in range(self.size):
+            self.height[self.nodes[index]] = 0
+        for index in range(self.size):
+            node, above = self.nodes[index], 0
+            while self.parent_arc[node] != NO_ARC:
+                node, above = self._parent(node), above + 1
+                self.height[node] = max(self.height[node], above)
+            self.depth[self.nodes[index]] = above
+
+    cdef int _harvest(self, int32_t* arcs) noexcept:
+        """Write the tree level by level, and clear it."""
+        cdef int index, node, place
+        for index in range(1, self.size):
+            node, place = self.nodes[index], index - 1
+            while place and self.depth[self.head[arcs[place - 1]]] > self.depth[node]:
+                arcs[place] = arcs[place - 1]
+                place -= 1
+            arcs[place] = self.parent_arc[node]
+        for index in range(self.size):
+            self.depth[self.nodes[index]], self.users[self.nodes[index]] = OUTSIDE, 0
+        return self.size - 1

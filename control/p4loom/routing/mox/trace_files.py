@@ -1,0 +1,238 @@
+"""The numbers in a .npy, .npz, JSON, JSON lines or CSV file, before they are given a meaning."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from p4loom.errors import InputError
+from p4loom.files import read_bytes, read_text
+from p4loom.routing.mox.demand import PADDING
+
+Table = NDArray[Any]
+_Rows = dict[int, list[list[float]]]
+
+_CHOICE_KEYS = ("routed_experts", "topk_ids", "expert_ids", "experts")
+_COUNT_KEYS = ("counts", "expert_counts", "logical_count")
+_LAYER_KEYS = ("layer", "layer_id", "layer_idx")
+_EXPERT_COLUMN = re.compile(r"(experts?|expertids?|topk|topkids?|top|e|k|)\d*")
+_TOKEN_COLUMN = re.compile(r"token(id|idx|index)?")
+_LAYER_COLUMN = re.compile(r"layer(id|idx|index)?")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One array, or a `[token, k]` table for each layer that the file numbers."""
+
+    whole: Table | None = None
+    layers: dict[int, Table] = field(default_factory=dict)
+    is_counts: bool = False
+    experts: int | None = None
+
+
+def read_stored(path: Path, *, counts: bool = False) -> Stored:
+    """The format is told by the content. `counts` says that a table's rows are layers."""
+    data = read_bytes(path)
+    if data.startswith((b"\x93NUMPY", b"PK")) or path.suffix.lower() in (".npy", ".npz"):
+        return _read_numpy(data, path)
+    text = read_text(path)
+    if text.lstrip().startswith(("{", "[")):
+        return _read_json(text, path)
+    return _read_csv(text, path, counts)
+
+
+def _read_numpy(data: bytes, path: Path) -> Stored:
+    try:
+        loaded = np.load(io.BytesIO(data), allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return Stored(_numbers(loaded, path))
+        names = [name for name in (*_CHOICE_KEYS, *_COUNT_KEYS) if name in loaded] or list(loaded)
+        if not names or (len(names) > 1 and names[0] not in (*_CHOICE_KEYS, *_COUNT_KEYS)):
+            raise InputError(f"expected one array, or one named routed_experts, not {names}", path)
+        table = _numbers(loaded[names[0]], path)
+        if "layers" in loaded and table.ndim == 3 and names[0] in _CHOICE_KEYS:
+            return Stored(layers=_numbered(table, _numbers(loaded["layers"], path), path))
+        return Stored(table, is_counts=names[0] in _COUNT_KEYS)
+    except (ValueError, EOFError, OSError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        why = "it is not one, or holds Python objects" if "pickle" in str(error) else str(error)
+        raise InputError(f"cannot read it as a numpy file: {why}", path) from None
+
+
+def _numbered(table: Table, layers: Table, path: Path) -> dict[int, Table]:
+    """A slice of a model's layers may say which they are."""
+    if not layers.shape == np.unique(layers).shape == table.shape[1:2] or layers.dtype.kind == "f":
+        raise InputError(f"`layers` must give each of the {table.shape[1]} layers a number", path)
+    return dict(zip(layers.tolist(), table.swapaxes(0, 1), strict=True))
+
+
+def _numbers(value: Any, path: Path, place: str | None = None) -> Table:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError("its rows differ in length; pad short ones with -1", path, place) from None
+    if array.dtype.kind not in "iuf":
+        raise InputError(f"expected numbers, not {value!r:.60}", path, place)
+    return array
+
+
+def _json_values(text: str, path: Path) -> Iterator[tuple[str, Any]]:
+    """Each value and its line, whether there is one to a line or one over many lines."""
+    decoder, space = json.JSONDecoder(), re.compile(r"\S")
+    position, line = 0, 1
+    while found := space.search(text, position):
+        line += text.count("\n", position, found.start())
+        try:
+            value, position = decoder.raw_decode(text, found.start())
+        except json.JSONDecodeError as error:
+            raise InputError(f"not valid JSON: {error.msg}", path, f"line {error.lineno}") from None
+        except (RecursionError, ValueError):
+            raise InputError("not valid JSON", path, f"line {line}") from None
+        yield f"line {line}", value
+        line += text.count("\n", found.start(), position)
+
+
+def _read_json(text: str, path: Path) -> Stored:
+    records = list(_json_values(text, path))
+    if len(records) == 1:
+        place, only = records[0]
+        if isinstance(only, dict) and (key := _first_key(only, _COUNT_KEYS)):
+            return Stored(_numbers(only[key], path), is_counts=True)
+        if isinstance(only, list) and only and isinstance(only[0], dict):
+            records = [(f"item {index}", item) for index, item in enumerate(only)]
+        elif isinstance(only, list):
+            return Stored(_numbers(only, path, place))
+    rows: _Rows = defaultdict(list)
+    experts = None
+    for index, (place, record) in enumerate(records):
+        record = record if isinstance(record, dict) else {"topk_ids": record}
+        key = _first_key(record, _CHOICE_KEYS)
+        if key and not (key == "experts" and isinstance(record[key], int)):
+            _add_record(rows, record, _numbers(record[key], path, place), path, place)
+        elif index == 0 or record.get("type") == "meta":
+            stated = record.get("num_experts", record.get("experts"))
+            experts = stated if type(stated) is int and stated > 0 else experts
+        else:
+            raise InputError("expected topk_ids or routed_experts", path, place)
+    if not rows:
+        raise InputError("it holds no tokens: nothing in it has topk_ids or routed_experts", path)
+    return Stored(layers=_padded(rows), experts=experts)
+
+
+def _first_key(record: dict[str, Any], keys: Iterable[str]) -> str | None:
+    return next((key for key in keys if key in record), None)
+
+
+def _add_record(rows: _Rows, record: dict[str, Any], ids: Table, path: Path, place: str) -> None:
+    """With a layer: one token, or several. Without: one token, its layers, or a whole request."""
+    key = _first_key(record, _LAYER_KEYS)
+    if key and (type(record[key]) is not int or record[key] < 0):
+        raise InputError(f"{record[key]!r:.40} is not a layer's number", path, place)
+    if not 1 <= ids.ndim <= (2 if key else 3):
+        raise InputError(f"choices cannot have the shape {list(ids.shape)}", path, place)
+    if key or ids.ndim == 1:
+        rows[record[key] if key else 0] += np.atleast_2d(ids).tolist()
+    else:
+        for layer, table in enumerate(ids[:, None] if ids.ndim == 2 else ids.swapaxes(0, 1)):
+            rows[layer] += table.tolist()
+
+
+def _padded(rows: _Rows) -> dict[int, Table]:
+    width = max((len(row) for table in rows.values() for row in table), default=0)
+    return {
+        layer: np.array([row + [PADDING] * (width - len(row)) for row in table], np.float64)
+        for layer, table in rows.items()
+    }
+
+
+def _read_csv(text: str, path: Path, counts: bool) -> Stored:
+    lines = _csv_lines(text, path)
+    start = next((index for index, (_, cells) in enumerate(lines) if _is_data(cells)), None)
+    if start is None:
+        raise InputError("it holds no tokens: no line is a row of numbers", path)
+    header, body = (lines[start - 1][1] if start else []), lines[start:]
+    names = [re.sub(r"[\W_]", "", name).lower() for name in header]
+    if len(names) <= 1 and len(body[0][1]) > 1:  # a title, not a header
+        names = []
+    token, layer = (
+        next((index for index, name in enumerate(names) if pattern.fullmatch(name)), None)
+        for pattern in (_TOKEN_COLUMN, _LAYER_COLUMN)
+    )
+    columns = [i for i, name in enumerate(names) if name and _EXPERT_COLUMN.fullmatch(name)]
+    if names and not columns:
+        cause = "no column is named like expert_0, e0, topk_ids or 0"
+        raise InputError(cause, path, f"line {lines[start - 1][0]}")
+
+    rows: _Rows = defaultdict(list)
+    by_token: dict[tuple[int, str], list[float]] = {}
+    width = len(names) or len(body[0][1])
+    for number, cells in body:
+        place = f"line {number}"
+        if len(cells) < width or any(cells[width:]):
+            raise InputError(f"it has {len(cells)} values, and the first has {width}", path, place)
+        chosen = _cell_numbers([cells[index] for index in columns] or cells, path, place)
+        at = 0 if layer is None or counts else _layer_number(cells[layer], path, place)
+        if token is None or len(chosen) != 1:
+            rows[at].append(chosen)
+        elif (at, cells[token]) in by_token:  # one row for each choice
+            by_token[at, cells[token]] += chosen
+        else:
+            rows[at].append(by_token.setdefault((at, cells[token]), chosen))
+    tables = _padded(rows)
+    return Stored(tables[0]) if layer is None or counts else Stored(layers=tables)
+
+
+def _csv_lines(text: str, path: Path) -> list[tuple[int, list[str]]]:
+    lines = [
+        (number, line.strip(" "))
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip(' \t,;"') and not line.lstrip().startswith(("#", "sep="))
+    ]
+    unquoted = re.sub(r'"[^"]*"', "", "\n".join(line for _, line in lines[:50]))
+    mark = max(",;\t|", key=unquoted.count)
+    if mark not in unquoted and '"' not in text:
+        return [(number, line.split()) for number, line in lines]
+    try:
+        cells = csv.reader((line for _, line in lines), delimiter=mark, skipinitialspace=True)
+        return [(lines[cells.line_num - 1][0], [cell.strip() for cell in row]) for row in cells]
+    except csv.Error as error:
+        raise InputError(f"not valid CSV: {error}", path) from None
+
+
+def _is_data(cells: list[str]) -> bool:
+    """pandas heads a bare table with an empty cell and the column numbers."""
+    if cells[0] == "" and cells[1:] == [str(index) for index in range(len(cells) - 1)]:
+        return False
+    return any(re.fullmatch(r"[-+\d.,\[\] ]*\d[\] ]*", cell) for cell in cells[-2:]) and not any(
+        _LAYER_COLUMN.fullmatch(cell.lower()) or _TOKEN_COLUMN.fullmatch(cell.lower())
+        for cell in cells
+    )
+
+
+def _cell_numbers(cells: list[str], path: Path, place: str) -> list[float]:
+    """A cell holds one number, or a list as in `[3, 17]` or `3 17`."""
+    found = []
+    for cell in cells:
+        for word in re.split(r"[\s,]+", cell.strip("[] ")) if cell[:1] == "[" else cell.split():
+            try:
+                found.append(float(word))
+            except ValueError:
+                raise InputError(f"'{word:.40}' is not a number", path, place) from None
+    return found
+
+
+def _layer_number(cell: str, path: Path, place: str) -> int:
+    if not re.fullmatch(r"\d{1,9}(\.0*)?", cell):
+        raise InputError(f"'{cell:.40}' is not a layer's number", path, place)
+    return int(float(cell))

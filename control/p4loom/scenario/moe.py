@@ -1,0 +1,132 @@
+"""The `moe` workload: the tokens of a mixture-of-experts layer, and how MoX moves them."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from p4loom.scenario.base import InputPath, Section
+
+MAX_EXPERTS = 65_535
+MAX_TOP_K = 255
+MAX_SLOTS = 8192
+
+Count = Annotated[int, Field(ge=0, strict=True)]
+Assignment = Literal["blocks", "in_turn"] | Annotated[list[Count | str], Field(min_length=1)]
+Dispatch = Literal["trees", "unweighted_trees", "unicast", "unicast_per_expert"]
+
+
+class Moe(Section):
+    """An MoE block: tokens go to their experts, and the gated results come back summed."""
+
+    kind: Literal["moe"]
+    trace: InputPath | None = Field(
+        None,
+        description="The experts that each token chose: .npy, .npz, JSON lines or CSV. Default "
+        "synthetic tokens.",
+    )
+    layers: Literal["all"] | Annotated[list[Count], Field(min_length=1)] | None = Field(
+        None, description="The trace's layers to run, one block after another. Default the first."
+    )
+    tokens: int | None = Field(
+        None, ge=1, le=10**7, description="Tokens in a block. Default the trace's, or 16 per host."
+    )
+    experts: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_EXPERTS,
+        description="Experts in a layer. Default what the placement or the trace implies, or else "
+        "the least multiple of the hosts that is 32 or more.",
+    )
+    top_k: int | None = Field(
+        None, ge=1, le=MAX_TOP_K, description="Experts that a synthetic token chooses. Default 8."
+    )
+    skew: float = Field(
+        0, ge=0, le=8, description="Zipf exponent of synthetic experts' popularity. 0 is uniform."
+    )
+    hidden: int = Field(7168, ge=1, le=2**17, description="Numbers in a token.")
+    placement: Assignment = Field(
+        "blocks",
+        description="Each expert's host, by name or number. `blocks` puts expert e of E on host "
+        "floor(e N / E), and `in_turn` on host e mod N.",
+    )
+    sources: Assignment = Field(
+        "in_turn",
+        description="Where tokens start: as for `placement`, and a list is repeated as needed.",
+    )
+    dispatch: Dispatch = Field(
+        "trees",
+        description="MoX's trees, or a baseline: trees without weights, or min-hop unicast once "
+        "per host or once per expert.",
+    )
+    combine: Literal["switch", "accelerator"] = Field(
+        "switch",
+        description="Where a tree's results are summed: in P4, in fixed point, or on the relays, "
+        "in floating point. Unicast results go to the source as BF16.",
+    )
+    profile: InputPath | None = Field(
+        None,
+        description="A trace or expert counts to fit the weights to, for the layers that run. "
+        "Without it or `routing.weights`, weights are load-oblivious.",
+    )
+    max_depth: int | None = Field(
+        None, ge=1, le=250, description="The most hops in a tree. Default the diameter plus 4."
+    )
+    lane_bits: Literal[16, 32] = Field(16, description="Width of a fixed-point number.")
+    headroom: float = Field(
+        8,
+        ge=1e-6,
+        le=1e6,
+        description="The fixed-point range, in multiples of the token's largest input.",
+    )
+    slots: int = Field(
+        MAX_SLOTS, ge=1, le=MAX_SLOTS, description="Sums that a switch can hold: a power of two."
+    )
+    payload_bytes: int = Field(
+        4096, ge=1024, le=8192, description="The most data in a packet that no switch sums."
+    )
+    window: int | None = Field(
+        None,
+        ge=1,
+        le=4096,
+        description="Tokens that a host has in flight. Default enough to keep the busiest link "
+        "busy for four round trips.",
+    )
+    expert_us: float = Field(
+        0, ge=0, le=10**6, description="Compute time for one token on one expert."
+    )
+
+    @field_validator("layers", mode="before")
+    @classmethod
+    def _one_layer(cls, layers: object) -> object:
+        return [layers] if type(layers) is int else layers
+
+    @field_validator("placement", "sources", mode="before")
+    @classmethod
+    def _known_rule(cls, given: object) -> object:
+        if not isinstance(given, list | tuple) and given not in ("blocks", "in_turn"):
+            raise ValueError(f"expected blocks, in_turn or a list of hosts, not {given!r:.60}")
+        return given
+
+    @field_validator("slots")
+    @classmethod
+    def _power_of_two(cls, slots: int) -> int:
+        if slots & (slots - 1):
+            raise ValueError(f"expected a power of two, not {slots}")
+        return slots
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.trace and (self.top_k or self.skew):
+            raise ValueError("top_k and skew make synthetic tokens; leave them out with a trace")
+        if isinstance(self.placement, list) and self.experts not in (None, len(self.placement)):
+            raise ValueError(
+                f"placement lists {len(self.placement)} experts, and experts is {self.experts}"
+            )
+        return self
+
+    @property
+    def sums_in_switch(self) -> bool:
+        """Unicast has nothing to sum on the way."""
+        return self.combine == "switch" and self.dispatch in ("trees", "unweighted_trees")

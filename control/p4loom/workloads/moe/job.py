@@ -1,0 +1,190 @@
+"""Runs the blocks on a testbed, one after another."""
+
+from __future__ import annotations
+
+import secrets
+from collections import Counter
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from p4loom.host.mox.accelerator import Accelerator
+from p4loom.host.mox.settings import Outlet, Settings
+from p4loom.host.mox.source import Callbacks, Token
+from p4loom.pipeline.deployment import Deployment, Target
+from p4loom.pipeline.fabric import fabric_deployment
+from p4loom.pipeline.mox import mox_entries
+from p4loom.pipeline.program import Entry
+from p4loom.result import FlowResult, Outcome, PacketCounts
+from p4loom.routing.plan import Plan, make_plan
+from p4loom.scenario.moe import Moe
+from p4loom.scenario.schema import Scenario
+from p4loom.testbed import Testbed
+from p4loom.workloads.moe.blocks import Block, Blocks
+from p4loom.workloads.moe.findings import SwitchCounts, describe
+from p4loom.workloads.moe.model import Model, Verdict, check
+
+
+class MoeJob:
+    """A `Job`. Tokens are pipelined within a block; a block starts when the last has ended."""
+
+    def __init__(self, plan: Plan) -> None:
+        spec = plan.scenario.workload
+        assert isinstance(spec, Moe)
+        self.blocks = Blocks(plan, spec)
+        self.model = Model(spec.hidden, self.blocks.batches.experts, plan.scenario.seed)
+        self._run: _Run | None = None
+
+    @cached_property
+    def deployment(self) -> Deployment:
+        """The fabric with MoX's entries."""
+        blocks = self.blocks
+
+        def entries(switch: str, target: Target) -> list[Entry]:
+            topology = blocks.plan.topology
+            return mox_entries(topology, switch, target, blocks.spec.slots, blocks.timeout_ns)
+
+        total = sum(block.wire_bytes.total for block in blocks.blocks)
+        return fabric_deployment(blocks.plan, entries, int(np.max(total)))
+
+    def drive(self, testbed: Testbed) -> Outcome:
+        """Run to the end, or until a token fails."""
+        before = SwitchCounts.read(testbed, self.deployment)
+        run = self._run = _Run(self.blocks, self.model, testbed)
+        testbed.at(testbed.now_ns(), run.start_block)
+        testbed.run()
+        outcome = run.outcome()
+        describe(outcome, self.blocks, SwitchCounts.read(testbed, self.deployment) - before)
+        return outcome
+
+    def gauges(self) -> dict[str, float]:
+        """Progress."""
+        return {"tokens_done": len(self._run.verdicts) if self._run else 0}
+
+
+def make_job(scenario: Scenario) -> MoeJob:
+    """The job for a scenario whose workload is `moe`."""
+    return MoeJob(make_plan(scenario))
+
+
+class _Run:
+    def __init__(self, blocks: Blocks, model: Model, testbed: Testbed) -> None:
+        self._blocks, self._model, self._testbed = blocks, model, testbed
+        self._hosts = blocks.plan.topology.hosts
+        self.verdicts: list[Verdict] = []
+        self._failures: dict[int, str] = {}
+        self._begun_ns = self._latest_ns = testbed.now_ns()
+        self._done: Counter[int] = Counter()
+        self._finish_ns: dict[int, int] = {}
+        self._index, self._unfinished = -1, 0
+        self._expert_hosts: list[list[int]] = []
+        self._accelerators = [self._accelerator(host) for host in range(len(self._hosts))]
+        for name, accelerator in zip(self._hosts, self._accelerators, strict=True):
+            testbed.attach(name, accelerator)
+
+    @cached_property
+    def _settings(self) -> Settings:
+        blocks = self._blocks
+        messages = max(len(token) for block in blocks.blocks for token in block.messages)
+        return Settings(
+            blocks.layout,
+            self._model,
+            blocks.window,
+            blocks.window * messages,
+            blocks.timeout_ns,
+            blocks.spec.headroom,
+            round(blocks.spec.expert_us * 1000),
+        )
+
+    def _accelerator(self, host: int) -> Accelerator:
+        port, mac = self._blocks.graph.attachments[host], self._blocks.plan.addresses.mac
+        outlet = Outlet(host, mac(port.peer, port.peer_port) + mac(self._hosts[host], port.number))
+        callbacks = Callbacks(self._on_done, self._on_failure, self._blocks.detour)
+        # A lab's switches outlive a run, and may still hold a partial sum from the last one.
+        first_message = 1 if self._testbed.stretch == 1 else 1 + secrets.randbelow(2**31)
+        return Accelerator(self._settings, outlet, port.number, callbacks, first_message)
+
+    def start_block(self) -> None:
+        self._index += 1
+        if self._index == len(self._blocks.blocks):
+            self._testbed.stop()
+            return
+        block = self._blocks.blocks[self._index]
+        self._unfinished, self._expert_hosts = len(block.demand), block.demand.hosts.tolist()
+        for host, tokens in self._tokens(block).items():
+            self._accelerators[host].source.submit(tokens, self._testbed.now_ns())
+            self._testbed.wake(self._hosts[host])
+
+    def _tokens(self, block: Block) -> dict[int, list[Token]]:
+        demand, by_source = block.demand, dict[int, list[Token]]()
+        gates = self._model.gates(block.layer, demand).tolist()
+        rows = zip(demand.sources.tolist(), demand.experts.tolist(), strict=True)
+        for number, (source, experts) in enumerate(rows):
+            local = [k for k, host in enumerate(self._expert_hosts[number]) if host == source]
+            activation = partial(self._model.activation, block.layer, number)
+            token = Token(number, activation, experts, gates[number], local, block.messages[number])
+            by_source.setdefault(source, []).append(token)
+        return by_source
+
+    def _on_done(self, token: Token, output: NDArray[np.float64], ready_ns: int) -> None:
+        hosts = self._expert_hosts[token.number]
+        self.verdicts.append(check(self._model, self._blocks.layout, token, hosts, output))
+        source = int(self._blocks.blocks[self._index].demand.sources[token.number])
+        self._done[source] += 1
+        self._finish_ns[source] = max(self._finish_ns.get(source, 0), ready_ns)
+        self._latest_ns = max(self._latest_ns, ready_ns)
+        self._unfinished -= 1
+        if not self._unfinished:
+            self._testbed.at(self._latest_ns, self.start_block)
+
+    def _on_failure(self, source: int, cause: str) -> None:
+        self._failures.setdefault(source, cause)
+        self._testbed.stop()
+
+    def outcome(self) -> Outcome:
+        blocks = self._blocks
+        completed = self._index == len(blocks.blocks)
+        counts = sum((each.outlet.counts for each in self._accelerators), Counter[str]())
+        wrong = sum(not verdict.correct for verdict in self.verdicts)
+        notes = [f"{self._hosts[source]}: {cause}" for source, cause in self._failures.items()]
+        if wrong:
+            notes.append(f"{wrong} tokens came back with a wrong result")
+        return Outcome(
+            completed=completed,
+            verified=completed and not wrong,
+            completion_us=(self._latest_ns - self._begun_ns) / 1000 if completed else None,
+            flows=self._flows(),
+            packets=PacketCounts(
+                sent=sum(each.frames_sent for each in self._accelerators),
+                retransmitted=counts.pop("retransmitted", 0),
+            ),
+            figures={
+                "tokens": len(self.verdicts),
+                "largest_error": max((verdict.error for verdict in self.verdicts), default=0),
+                "error_bound": max((verdict.bound for verdict in self.verdicts), default=0),
+                **counts,
+            },
+            notes=notes,
+        )
+
+    def _flows(self) -> list[FlowResult]:
+        """One for each source: all its tokens."""
+        blocks, flows = self._blocks, []
+        tokens = Counter(host for block in blocks.blocks for host in block.demand.sources.tolist())
+        for source, count in sorted(tokens.items()):
+            finished = self._done[source] == count
+            flows.append(
+                FlowResult(
+                    src=self._hosts[source],
+                    dst="experts",
+                    bytes=count * blocks.layout.token_bytes,
+                    finish_us=(self._finish_ns[source] - self._begun_ns) / 1000
+                    if finished
+                    else None,
+                    failure=None
+                    if finished
+                    else self._failures.get(source, "the block was given up"),
+                )
+            )
+        return flows
