@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from p4loom.routing.addresses import ADJACENCY_USIDS, HOST_USIDS, Addresses
+from p4loom.routing.addresses import ADJACENCY_USIDS, HOST_USIDS, USIDS_PER_CONTAINER, Addresses
 from p4loom.routing.entropy import draw_value, interleave
 from p4loom.routing.fabric import Fabric
 from p4loom.routing.forwarding import Group, Routes, routes_of
@@ -63,6 +63,7 @@ class Plan:
         self.denied_switches = self.fabric.denied_switches
         self._finder = LaneFinder(scenario, self.fabric)
         self._routes: dict[str, Routes] = {}
+        self._stems: dict[tuple[str, ...], tuple[tuple[int, ...], int, int]] = {}
         self._short_shares: dict[tuple[str, str, int], float] = {}
 
     @cached_property
@@ -113,17 +114,18 @@ class Plan:
             if place not in paths:
                 paths[place] = self._path(lanes[lane].port, way, shares[lane])
             choices = self._choices(way.walk) if structured else ()
-            draws = (draw_value(rng, choices) for _ in range(_DRAWS_PER_VALUE))
-            value = next((value for value in draws if value not in values), None)
-            if value is None:
+            for _ in range(_DRAWS_PER_VALUE):
+                if (value := draw_value(rng, choices)) not in values:
+                    break
+            else:
                 cause = f"they leave too few free bits for {count} distinct entropy values"
                 raise self.scenario.error(("routing", "ev_field_bits"), cause)
             values[value] = paths[place]
-        return [EntropyValue(*item) for item in values.items()]
+        return list(map(EntropyValue._make, values.items()))
 
     def source_route(self, host: str, port: int, links: Sequence[int]) -> Path:
         """The path over exactly these cables, whatever the policy. It must end at a host."""
-        first = next(each for each in self.topology.ports(host) if each.number == port)
+        first = self.topology.port(host, port)
         hops, here = [], first.peer
         for link in links[1:] if links[0] == first.link and len(links) > 1 else links:
             hops.append(next(each for each in self.topology.ports(here) if each.link == link))
@@ -138,13 +140,13 @@ class Plan:
         """The containers that retrace `path` to its source. Empty if it has none itself."""
         if not path.containers:
             return ()
-        first, last = (self.topology.links[path.links[end]] for end in (0, -1))
-        if not self._parallel_links.isdisjoint(path.links[1:-1]):
+        first = self.topology.links[path.links[0]]
+        if self._parallel_links and not self._parallel_links.isdisjoint(path.links[1:-1]):
+            last = self.topology.links[path.links[-1]]
             host = last.a if self.topology.is_host(last.a) else last.b
             return self.source_route(host, path.dst_port, path.links[::-1]).containers
-        usids = [*map(self.addresses.usid, reversed(path.switches))]
-        usids.append(HOST_USIDS | (first.a_port if first.a == path.switches[0] else first.b_port))
-        return self.addresses.containers(usids)
+        host_port = first.a_port if first.a == path.switches[0] else first.b_port
+        return self._node_containers(path.switches[::-1], host_port)
 
     @cached_property
     def with_detours(self) -> Plan:
@@ -206,11 +208,20 @@ class Plan:
 
     def _containers(self, walk: Walk, arrival: Port) -> tuple[int, ...]:
         """uNs, as in MRC. A uN cannot tell parallel cables apart, so such paths use uAs."""
-        if any(hop.link in self._parallel_links for hop in walk.ports):
+        if self._parallel_links and any(hop.link in self._parallel_links for hop in walk.ports):
             usids = [ADJACENCY_USIDS | hop.number for hop in walk.ports]
-        else:
-            usids = [self.addresses.usid(switch) for switch in walk.switches]
-        return self.addresses.containers([*usids, HOST_USIDS | arrival.peer_port])
+            return self.addresses.containers([*usids, HOST_USIDS | arrival.peer_port])
+        return self._node_containers(walk.switches, arrival.peer_port)
+
+    def _node_containers(self, switches: tuple[str, ...], host_port: int) -> tuple[int, ...]:
+        """Many pairs of hosts share a list of switches, and differ only in the last uSID."""
+        if switches not in self._stems:
+            usids = [*map(self.addresses.usid, switches), HOST_USIDS]
+            *full, last = self.addresses.containers(usids)
+            shift = 80 - 16 * (len(switches) % USIDS_PER_CONTAINER)
+            self._stems[switches] = tuple(full), last, shift
+        head, last, shift = self._stems[switches]
+        return (*head, last | host_port << shift)
 
     @cached_property
     def _parallel_links(self) -> set[int]:

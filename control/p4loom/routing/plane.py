@@ -129,10 +129,12 @@ class Plane:
             if here == end:
                 yield walk
                 return
+            is_last_hop = most_links - len(walk.ports) == 1
             ports = [
                 port
                 for port in self.trunks[here]
-                if remaining[self.index[port.peer]] < most_links - len(walk.ports)
+                if (port.peer == end or not is_last_hop)
+                and remaining[self.index[port.peer]] < most_links - len(walk.ports)
                 and port.peer not in walk.switches
                 and (port.peer == end or port.peer not in self.denied_switches)
             ]
