@@ -53,7 +53,7 @@ class FabricTest(SwitchTest):
 
     def sent_on(self, port, packet):
         """`packet` as a frame that leaves by `port`."""
-        cable = next(each for each in self.plan.topology.ports(self.switch) if each.number == port)
+        cable = self.plan.topology.port(self.switch, port)
         mac = self.plan.addresses.mac
         ends = mac(cable.peer, cable.peer_port) + mac(self.switch, port)
         return ends + bytes(frame(packet))[12:]

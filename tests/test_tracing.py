@@ -38,7 +38,7 @@ def test_a_packet_meets_the_workloads_queues():
     flows = [{"src": f"h{i}", "dst": "h3", "bytes": 10**6} for i in range(3)]
     scenario = {"topology": CLOS, "workload": {"kind": "flows", "flows": flows}}
     hops = [
-        p4loom.trace(scenario, "h0", "h3", at_us=tenth / 10).hops[0] for tenth in range(40, 56, 2)
+        p4loom.trace(scenario, "h0", "h3", at_us=tenth / 10).hops[0] for tenth in range(64, 80, 2)
     ]
     hop = next(hop for hop in hops if hop.size_bytes == 128)
     assert hop.events[0].startswith("trimmed: the queue would pass")

@@ -13,7 +13,7 @@ from p4loom.result import Outcome
 from p4loom.runner import Backend, open_testbed
 from p4loom.scenario.loading import load
 from p4loom.scenario.optical import Algorithm, Lumorph
-from p4loom.workloads.optical import OpticalJob
+from p4loom.workloads.optical.job import OpticalJob
 
 
 def all_reduce_over_circuits(

@@ -121,7 +121,7 @@ class _Follower:
     def follow(self, found: PacketTrace, frame: bytes | None) -> None:
         node, number = found.src, found.src_port
         while frame is not None:
-            port = self._port(node, number)
+            port = self.plan.topology.port(node, number)
             if self.faults.is_down(port.link):
                 found.fate = f"lost: the link from {node} to {port.peer} is down"
                 return
@@ -163,11 +163,8 @@ class _Follower:
         hop.queued_bytes = self._queued_bytes(hop.switch, hop.out_port)
         return hop, frame
 
-    def _port(self, node: str, number: int) -> Port:
-        return next(each for each in self.plan.topology.ports(node) if each.number == number)
-
     def _queued_bytes(self, switch: str, number: int) -> int:
-        link = self._port(switch, number).link
+        link = self.plan.topology.port(switch, number).link
         backwards = self.plan.topology.links[link][:2] != (switch, number)
         return int(self.testbed.link_load().queued_bytes[link, int(backwards)])
 
@@ -197,6 +194,6 @@ def _data_frame(plan: Plan, src: str, chosen: EntropyValue, hop_limit: int) -> b
         packet = ipv6(43, path.containers[0], srh + listed + packet)
     elif path.containers:
         packet = ipv6(41, path.containers[0], packet)
-    port = next(each for each in plan.topology.ports(src) if each.number == path.src_port)
+    port = plan.topology.port(src, path.src_port)
     mac = plan.addresses.mac
     return mac(port.peer, port.peer_port) + mac(src, port.number) + b"\x86\xdd" + packet

@@ -9,7 +9,7 @@ from p4loom.errors import InputError
 from p4loom.runner import run
 from p4loom.scenario.loading import load
 from p4loom.scenario.optical import Lumorph
-from p4loom.workloads.optical import OpticalJob
+from p4loom.workloads.optical.job import OpticalJob
 
 KIB, MIB = 2**10, 2**20
 SMALL_RACK = {"kind": "lumorph", "wafers": 3, "tiles_per_wafer": 8}

@@ -21,7 +21,7 @@ from p4loom.optical.training import in_buckets, read_step, step_times_us
 from p4loom.scenario.loading import load, parse_overrides
 from p4loom.scenario.optical import LARGEST_BYTES, Lumorph
 from p4loom.scenario.source import Source
-from p4loom.workloads.optical_tenants import admit, rack_of
+from p4loom.workloads.optical.tenants import admit, rack_of
 
 app = typer.Typer()
 optical = typer.Typer(no_args_is_help=True, help="Model and plan LUMORPH's optical circuits.")

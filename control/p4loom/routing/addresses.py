@@ -73,9 +73,8 @@ class Addresses:
 
     def host_address(self, host: str, port: int) -> int:
         """The address of one port of a host."""
-        cabled = self._topology.ports(host)
-        switch, switch_port = next((p.peer, p.peer_port) for p in cabled if p.number == port)
-        return self.port_address(switch, switch_port)
+        cable = self._topology.port(host, port)
+        return self.port_address(cable.peer, cable.peer_port)
 
     def mac(self, node: str, port: int) -> bytes:
         """A locally administered MAC: 02 and a host's index or 06 and a uN, then the port."""

@@ -76,6 +76,10 @@ class Topology:
         """The port as the user knows it: its name, or else its number."""
         return self.port_names.get((node, port)) or str(port)
 
+    def port(self, node: str, number: int) -> Port:
+        """One cabled port of a node."""
+        return next(port for port in self.ports(node) if port.number == number)
+
     def links_between(self, a: str, b: str) -> list[int]:
         """Indexes of the cables that join two nodes."""
         return sorted({port.link for port in self.ports(a) if port.peer == b})

@@ -1,4 +1,4 @@
-"""The `tenants` workload: all-reduces of real data, side by side on a LUMORPH rack."""
+"""Runs every tenant's all-reduce on one testbed, and checks the sums."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from p4loom.result import FlowResult, Outcome, PacketCounts
 from p4loom.scenario.schema import Scenario
 from p4loom.testbed import Testbed
 from p4loom.topology.build import build_topology
-from p4loom.workloads.optical_rounds import AllReduce, Work
-from p4loom.workloads.optical_tenants import Admitted, admit, rack_of, workload_of
+from p4loom.workloads.optical.rounds import AllReduce, Work
+from p4loom.workloads.optical.tenants import Admitted, admit, rack_of, workload_of
 
 Buffers = Mapping[str, Sequence[NDArray[Any]]]
 """By tenant name, an array for each rank."""
@@ -183,11 +183,6 @@ class _Sum:
             return np.array_equal(buffer, self._total)
         slack = np.nan_to_num(self._slack)
         return np.allclose(buffer, self._total, rtol=0, atol=slack, equal_nan=True)
-
-
-def make_job(scenario: Scenario) -> OpticalJob:
-    """The job of a scenario whose topology is a `lumorph` rack."""
-    return OpticalJob(scenario)
 
 
 def _unused_sections(scenario: Scenario) -> list[str]:
