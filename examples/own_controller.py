@@ -21,5 +21,5 @@ with Lab.open(*sys.argv[2:3]) as lab, lab.client(sys.argv[1]) as switch:
     switch.write([p4r.Update(type=p4r.Update.INSERT, entity=route)])
     for entity in switch.read([fy.P4TableEntry("route").encode(switch.schema)]):
         found = fy.P4TableEntry.decode(entity, switch.schema)
-        print(found.match_str(switch.schema), "->", found.action_str(switch.schema))
+        print(IPv6Network(found["destination"]), "->", found.action_str(switch.schema))
     switch.write([p4r.Update(type=p4r.Update.DELETE, entity=route)])

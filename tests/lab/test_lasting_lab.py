@@ -208,7 +208,7 @@ def test_a_runs_faults_end_with_it(lab):
 def test_the_example_controller_adds_and_removes_its_route(lab):
     command = [sys.executable, EXAMPLES / "own_controller.py", "p0-leaf0"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "destination=2001:db8::/32 -> forward(port=0x1)" in shown
+    assert "2001:db8::/32 -> forward(port=0x1)" in shown
     assert lab.apply(SCENARIO).writes == 0
 
 
