@@ -1,10 +1,12 @@
 """Where each header and field lives in a packet's buffer.
 
-    | Packet (abi.pxd) | metadata | validity flags, stack depths | headers |
+    | Packet (abi.pxd) | metadata | validity flags, stack depths | headers | wide metadata |
                        '------- cleared for every packet -------'
 
 Headers keep their wire format, so that extracting and emitting are plain copies. Metadata is kept
 in native words. A varbit field is stored apart from its header's fixed part, after its length.
+Wide metadata, of which p4c makes much for its temporaries, reads as zero until a flag says that it
+has been written, so that a packet which never uses it does not pay for clearing it.
 """
 
 from __future__ import annotations
@@ -19,6 +21,7 @@ from p4loom.engine.externs import slots
 MOST_FIELD_BITS = 8192
 MOST_PACKET_BYTES = 1 << 20
 WORD_BYTES = 8
+WIDE_BYTES = 64
 
 PACKET_SLOTS, SHARED_SLOTS = ({name: 8 * i for i, name in enumerate(part)} for part in slots())
 
@@ -56,6 +59,8 @@ class Field:
     storage: Storage = Storage.NATIVE
     offset_bits: int = 0
     native_bytes: int = 0
+    written_at: int | None = None
+    """For wide metadata, the offset of its flag."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +125,7 @@ class Layout:
         self._read_groups(root, self._read_headers(root))
         self._place_metadata(root)
         self._place_headers()
+        self._place_wide_metadata()
         if self.packet_bytes > MOST_PACKET_BYTES:
             root["headers"].fail(f"the headers take more than {MOST_PACKET_BYTES} bytes")
 
@@ -192,6 +198,9 @@ class Layout:
         size = native_bytes(each.width)
         if each.storage is Storage.VARBIT:
             size = WORD_BYTES + whole_words(each.width // 8)
+        elif size >= WIDE_BYTES:
+            self.metadata_end += 1
+            return replace(each, native_bytes=size, written_at=self.metadata_end - 1)
         start = self.metadata_end + -self.metadata_end % min(size, WORD_BYTES)
         self.metadata_end = start + size
         return replace(each, offset_bits=8 * start, native_bytes=size)
@@ -213,6 +222,16 @@ class Layout:
         for header in order:
             header.data_at, position = position, position + header.type.stored_bytes
         self.packet_bytes = whole_words(position)
+
+    def _place_wide_metadata(self) -> None:
+        for header in self.headers.values():
+            fields = list(header.type.fields)
+            for index, each in enumerate(fields):
+                if each.written_at is not None:
+                    fields[index] = replace(each, offset_bits=8 * self.packet_bytes)
+                    self.packet_bytes += each.native_bytes
+            if header.metadata:
+                header.type = HeaderType(header.type.name, tuple(fields))
 
 
 VALIDITY = Field("$valid$", 1, native_bytes=1)

@@ -75,7 +75,7 @@ class Key:
     mask: int
     target: Node
 
-    @property
+    @cached_property
     def ones(self) -> int:
         """The field's largest value."""
         return (1 << self.width) - 1

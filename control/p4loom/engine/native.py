@@ -18,7 +18,7 @@ from p4loom.engine.program import Program
 from p4loom.errors import InputError, RunError
 from p4loom.files import cache_folder, write_atomically
 
-_STAGES = ("parse", "ingress", "egress", "deparse", "preserve", "digest")
+_STAGES = ("parse", "ingress", "egress", "deparse", "preserve", "duplicate", "digest")
 _DIGEST_BYTES = 32
 
 

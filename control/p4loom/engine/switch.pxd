@@ -9,6 +9,7 @@ ctypedef int (*Emit)(void* context, int port, const uint8_t* frame, int length) 
 ctypedef void (*Stage)(Packet* packet, Shared* shared) noexcept
 ctypedef uint64_t (*Deparse)(Packet* packet, Shared* shared, uint8_t* output) noexcept
 ctypedef void (*Preserve)(Packet* packet, Shared* shared, Packet* source, uint64_t fields) noexcept
+ctypedef void (*Duplicate)(Packet* packet, Shared* shared, Packet* source) noexcept
 
 
 cdef class Switch:
@@ -20,6 +21,7 @@ cdef class Switch:
     cdef Stage parse, ingress, egress, digest
     cdef Deparse deparse
     cdef Preserve preserve
+    cdef Duplicate duplicate
     cdef size_t packet_bytes, metadata_end, validity_end
     cdef uint64_t drop_port, priority_queues, tick_ns, seed
     cdef Emit emit

@@ -53,7 +53,8 @@ cdef int tally(void* context, int port, const uint8_t* frame, int length) except
 cdef bytes pack_replicas(replicas):
     """(port, instance) pairs, in the order in which BMv2 sends them."""
     ordered = sorted(replicas, key=lambda replica: replica[::-1])
-    return array("I", [number for port, instance in ordered for number in (port, instance)]).tobytes()
+    numbers = [number for port, instance in ordered for number in (port, instance)]
+    return array("I", numbers).tobytes()
 
 
 cdef class Switch:
@@ -107,6 +108,7 @@ cdef class Switch:
         self.digest = <Stage><size_t>code.addresses["digest"]
         self.deparse = <Deparse><size_t>code.addresses["deparse"]
         self.preserve = <Preserve><size_t>code.addresses["preserve"]
+        self.duplicate = <Duplicate><size_t>code.addresses["duplicate"]
         self.state = state
         self.owned = (code, tables, output, scratch, original, clone, replica)
         self.groups, self.sessions = {}, {}
@@ -238,7 +240,8 @@ cdef class Switch:
         for index in range(count):
             copy = packet
             if index < count - 1:
-                copy = <Packet*>memcpy(self.replica, packet, self.packet_bytes)
+                copy = self.replica
+                self.duplicate(copy, self.shared, packet)
             copy.egress_rid = pairs[2 * index + 1]
             self.run_egress(copy, pairs[2 * index])
         return 0

@@ -69,35 +69,46 @@ cdef bint at_most(const uint64_t* left, const uint64_t* right, const uint64_t* m
     return True
 
 
-cdef inline bint matches(Index* index, MaskSet* masks, Row* row, const uint64_t* key) noexcept:
-    cdef uint64_t words = index.words, word, field
-    cdef uint64_t* value = words_after(row, sizeof(Row))
-    cdef uint64_t* mask = words_after(masks, sizeof(MaskSet))
-    for word in range(words):
-        if key[word] & mask[word] != value[word]:
-            return False
+cdef bint within_ranges(Index* index, Row* row, const uint64_t* key) noexcept:
+    cdef uint64_t words = index.words, field
+    cdef uint64_t* low = words_after(row, sizeof(Row)) + words
+    cdef uint64_t* mask
     for field in range(index.range_count):
         mask = index.range_masks + field * words
-        if not (at_most(value + words, key, mask, words)
-                and at_most(key, value + 2 * words, mask, words)):
+        if not (at_most(low, key, mask, words) and at_most(key, low + words, mask, words)):
             return False
     return True
 
 
-cdef Choice* look_up(Shared* shared, Index* index, const uint64_t* key, uint64_t length) noexcept:
+cdef inline bint has_value(MaskSet* masks, Row* row, const uint64_t* key, uint64_t words) noexcept:
+    cdef uint64_t* value = words_after(row, sizeof(Row))
+    cdef uint64_t* mask = words_after(masks, sizeof(MaskSet))
+    cdef uint64_t difference = 0, word
+    for word in range(words):
+        difference |= (key[word] & mask[word]) ^ value[word]
+    return not difference
+
+
+cdef inline Row* search(Index* index, const uint64_t* key) noexcept:
     cdef Row* best = NULL
     cdef Row* row
     cdef MaskSet* masks
-    cdef uint64_t rank = 0, position
+    cdef uint64_t words = index.words, rank = 0, position
     for position in range(index.set_count):
         masks = index.sets[position]
         if masks.top_rank < rank:
             break
-        row = bucket_of(masks, key, index.words)[0]
+        row = bucket_of(masks, key, words)[0]
         while row:
-            if row.rank > rank and matches(index, masks, row, key):
-                best, rank = row, row.rank
+            if has_value(masks, row, key, words) and row.rank > rank:
+                if not index.range_count or within_ranges(index, row, key):
+                    best, rank = row, row.rank
             row = row.next
+    return best
+
+
+cdef Choice* look_up(Shared* shared, Index* index, const uint64_t* key, uint64_t length) noexcept:
+    cdef Row* best = search(index, key)
     shared.hit = best != NULL
     if not best:
         return index.default
@@ -280,7 +291,7 @@ cdef class Table:
             write_words(key + words, low, words)
             write_words(key + 2 * words, high, words)
         cdef MaskSet* masks = self.set_for(mask)
-        if masks.count >> (63 - masks.shift):
+        if masks.count >> (62 - masks.shift):  # a quarter full: a mispredicted chain is dear
             self.grow(masks)
         self.entries[match] = entry
         entry.record = record

@@ -33,6 +33,12 @@ class _Run:
     values: list[Value] = field(default_factory=list)
     varbit: VarbitPlace | None = None
 
+    def takes(self, header: Header | None, value: Value) -> bool:
+        """Long runs are split where bytes meet, since LLVM is slow with very wide integers."""
+        bits = sum(each.type.width for each in self.values)
+        is_full = bits % 8 == 0 and bits + value.type.width > 64
+        return header is self.header and not self.varbit and not is_full
+
 
 def calculate(function: Function, calculation: Node) -> Value:
     """The value of a hash: a word."""
@@ -121,7 +127,7 @@ def _runs(function: Function, inputs: Node) -> list[_Run]:
     runs: list[_Run] = []
 
     def add(header: Header | None, value: Value) -> None:
-        if not runs or runs[-1].header is not header or runs[-1].varbit:
+        if not runs or not runs[-1].takes(header, value):
             runs.append(_Run(header))
         runs[-1].values.append(value)
 

@@ -49,7 +49,7 @@ class ControlEmitter:
                 )
             else:
                 action = node["action_id"].find(function.program.actions, "action")
-                self._run(action, function.static_bytes(bytes(action.data_bytes)))
+                self._run(action, function.zeros(action.data_bytes))
                 function.ir.branch(self._target(node["next_node"]))
         function.ir.position_at_end(self._done)
         function.ir.ret_void()

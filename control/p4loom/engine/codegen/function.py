@@ -52,6 +52,7 @@ class Function:
         self._entry = ir.IRBuilder(self.block())
         self.ir = ir.IRBuilder(self.block())
         self._entry.position_before(self._entry.branch(self.ir.block))
+        self._zeros: dict[int, Value] = {}
 
     def block(self) -> Block:
         """A new, empty block."""
@@ -107,6 +108,10 @@ class Function:
         """An unsigned comparison."""
         right = constant(right, left.type.width) if isinstance(right, int) else right
         return self.ir.icmp_unsigned(operator, left, right)
+
+    def is_set(self, flag: Value) -> Value:
+        """Whether the byte at this address is not zero."""
+        return self.compare(self.load(flag, 8), "!=", 0)
 
     def minimum(self, left: Value, right: Value) -> Value:
         """The smaller of two unsigned integers."""
@@ -177,6 +182,12 @@ class Function:
         variable.initializer, variable.global_constant, variable.linkage = array, True, "private"
         variable.type = POINTER
         return variable
+
+    def zeros(self, size: int) -> Value:
+        """The address of this many zero bytes."""
+        if size not in self._zeros:
+            self._zeros[size] = self.static_bytes(bytes(size))
+        return self._zeros[size]
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

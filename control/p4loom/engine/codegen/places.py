@@ -28,6 +28,9 @@ class FieldPlace:
             if field.storage is Storage.WIRE:
                 return function.load_bits(self.base, field.offset_bits + field.width - width, width)
             address = function.at(self.base, field.offset_bits // 8)
+            if field.written_at is not None:
+                written = function.is_set(function.at(self.base, field.written_at))
+                address = function.ir.select(written, address, function.zeros(field.native_bytes))
             return function.resize(function.load(address, 8 * field.native_bytes), width)
 
         return Term(function, field.width, field.signed, emit)
@@ -45,6 +48,8 @@ class FieldPlace:
         else:
             address = function.at(self.base, field.offset_bits // 8)
             function.store(function.resize(value, 8 * field.native_bytes), address)
+        if field.written_at is not None:
+            function.store(constant(1, 8), function.at(self.base, field.written_at))
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,7 @@ class HeaderPlace:
         """Metadata always is."""
         if self.header.metadata:
             return constant(1, 1)
-        return self.function.compare(self.function.load(self.flag, 8), "!=", 0)
+        return self.function.is_set(self.flag)
 
     def set_valid(self, valid: bool) -> None:
         """A header that becomes valid makes the rest of its union invalid."""

@@ -29,6 +29,7 @@ def generate(program: Program) -> str:
         raise InputError("an expression is nested too deeply") from None
     _emit_deparse(Function(module, program, "deparse", [POINTER], WORD))
     _emit_preserve(Function(module, program, "preserve", [POINTER, WORD]))
+    _emit_duplicate(Function(module, program, "duplicate", [POINTER]))
     _emit_digest(Function(module, program, "digest"))
     return str(module)
 
@@ -65,6 +66,24 @@ def _emit_preserve(function: Function) -> None:
         for element in field_list["elements"]:
             if element["type"].text() == "field":
                 copy_field(scope.field(element["value"]), scope.field(element["value"], source))
+    function.ir.ret_void()
+
+
+def _emit_duplicate(function: Function) -> None:
+    """Copies a packet's buffer, but not its invalid headers or its unwritten wide metadata."""
+    layout, (source,) = function.program.layout, function.extra
+
+    def copy_if_set(flag_at: int, offset: int, size: int) -> None:
+        with function.when(function.is_set(function.at(source, flag_at))):
+            function.copy(function.at(function.packet, offset), function.at(source, offset), size)
+
+    function.copy(function.packet, source, layout.validity_end)
+    for header in layout.headers.values():
+        if not header.metadata:
+            copy_if_set(header.valid_at, header.data_at, header.type.stored_bytes)
+        for each in header.type.fields:
+            if each.written_at is not None:
+                copy_if_set(each.written_at, each.offset_bits // 8, each.native_bytes)
     function.ir.ret_void()
 
 

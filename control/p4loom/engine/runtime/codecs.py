@@ -83,6 +83,7 @@ class TableCodec:
         self.shape = shape
         self.name = shape.name
         self.has_counter = self.has_meter = False
+        self.decoded: dict[bytes, Any] = {}  # for TableEntries, by serialized entry
         self.actions: dict[int, ActionCodec] = {}
         for reference in info.action_refs:
             action = actions.get(reference.id)

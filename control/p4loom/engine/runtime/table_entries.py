@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from finsy.proto import p4i, p4r
 
@@ -25,6 +26,16 @@ from p4loom.engine.tables import Entry, Member, Table
 
 # An entry's record: its call, if it has its own; then the rest of what a read returns, if any.
 Record = tuple[Call | None, p4r.TableEntry | None]
+
+_MOST_REMEMBERED = 1 << 15
+
+
+class _Decoded(NamedTuple):
+    match: Match
+    target: Member | Call
+    record: Record
+    counts: tuple[int, int] | None
+    meter: bytes | None
 
 
 @dataclass
@@ -56,20 +67,14 @@ class TableEntries:
             raise Refusal(Code.PERMISSION_DENIED, f"the entries of {codec.name} are constant")
         if not codec.shape.keys:
             raise invalid(f"{codec.name} has no key, so it has only a default action")
-        match = codec.decode_match(message)
-        entry = self._table.get(match)
         if kind == DELETE:
+            entry = self._table.get(match := codec.decode_match(message))
             check_presence(kind, entry is not None, "the entry")
             self._release(match, entry)
             self._table.delete(match)
             return
-        target, record = self._decode_action(message)
-        counts = (
-            self._decode_counts(message.counter_data) if message.HasField("counter_data") else None
-        )
-        meter = (
-            self._decode_meter(message.meter_config) if message.HasField("meter_config") else None
-        )
+        match, target, record, counts, meter = self._decode(message)
+        entry = self._table.get(match)
         check_presence(kind, entry is not None, "the entry")
         if entry is None:
             if len(self._table) >= codec.shape.size:
@@ -168,6 +173,24 @@ class TableEntries:
             target, record = self._decode_action(message)
         self._table.set_default(target)
         self._default = record
+
+    def _decode(self, message: p4r.TableEntry) -> _Decoded:
+        """The switches of a fabric have most entries in common, so each is decoded once for all."""
+        known = self.codec.decoded
+        decoded: _Decoded | None = known.get(serialized := message.SerializeToString())
+        if decoded is None:
+            counts = meter = None
+            if message.HasField("counter_data"):
+                counts = self._decode_counts(message.counter_data)
+            if message.HasField("meter_config"):
+                meter = self._decode_meter(message.meter_config)
+            match = self.codec.decode_match(message)
+            decoded = _Decoded(match, *self._decode_action(message), counts, meter)
+            if len(known) >= _MOST_REMEMBERED:
+                known.clear()
+            if not self._profile:  # members belong to one switch
+                known[serialized] = decoded
+        return decoded
 
     def _decode_action(self, message: p4r.TableEntry) -> tuple[Member | Call, Record]:
         action, rest = message.action, None
