@@ -14,7 +14,7 @@ from p4loom.testbed import Job, Testbed
 
 _FIRST_INTERVAL_NS = 250
 _WALL_INTERVAL_NS = 40_000_000  # a sample of real links takes milliseconds from the hosts
-_MOST_SAMPLES = 256
+_SAMPLES_PER_DOUBLING = 128
 
 Progress = Callable[[float], None]
 """Is told the nominal time in microseconds as a run goes on."""
@@ -86,10 +86,10 @@ class Measurement:
         return [int(total) for total in np.bincount(self._planes, per_link)]
 
     def _tick(self) -> None:
-        """Sample ever less often, so that a run of any length leaves a timeline of one size."""
+        """Sample ever less often. Early samples stay, since a failed run is mostly waiting."""
         self._sample()
-        if len(self._samples) > _MOST_SAMPLES:
-            self._samples, self._interval_ns = self._samples[::2], 2 * self._interval_ns
+        if len(self._samples) % _SAMPLES_PER_DOUBLING == 0:
+            self._interval_ns *= 2
         self._testbed.at(self._testbed.now_ns() + self._interval_ns, self._tick, background=True)
 
     def _sample(self) -> None:
