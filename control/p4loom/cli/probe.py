@@ -35,8 +35,8 @@ def probe_fabric(
     settings: SetOption = None,
 ) -> None:
     """Name the faulty links and switches, from probes alone. Exit 1 if there are any."""
+    from p4loom.probing import probe
     from p4loom.scenario.loading import load, parse_overrides
-    from p4loom.workloads.probe import probe
 
     scenario = load(file, parse_overrides(settings))
     with showing_progress("Probing"):

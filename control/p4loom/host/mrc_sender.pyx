@@ -19,7 +19,7 @@ from p4loom.host.wire cimport Packet
 
 cdef enum:
     MAX_LATENESS_TIMEOUTS = 8
-    MAX_BACKOFF_SHIFT = 5
+    MAX_BACKOFF_SHIFT = 4
 
 
 cdef class MrcSender(Sender):
@@ -127,6 +127,10 @@ cdef class MrcSender(Sender):
         cdef bint incast = now_ns < self.incast_until_ns or not self.settings.trimming
         cdef bint marked = sack.mark or (incast and delay_ns >= self.settings.target_delay_ns)
         self.nscc.on_ack(acked_bytes, delay_ns, marked, self.board.flight_bytes, now_ns)
+        # For the same reason only delay can show that another port of the receiver is less busy.
+        if self.table.forks and not sack.mark and 3 * delay_ns > self.settings.target_delay_ns:
+            for _ in range(1 + acked_bytes // self.settings.payload_bytes):
+                self.evs.skip(record.route)
         self.nic.lateness_ns -= self.nic.lateness_ns >> 10
         cdef int64_t window_ns = self.settings.reorder_ns + self.nic.lateness_ns
         cdef int64_t before_ns = record.sent_ns - window_ns - (self.table.longest_ns - base_ns)

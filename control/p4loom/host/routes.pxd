@@ -26,7 +26,7 @@ cdef class RouteTable:
     cdef readonly int value_count
     cdef int container_count
     cdef int last_found
-    cdef int64_t shortest_ns
+    cdef bint forks  # one port of the sender reaches several of the receiver
     cdef int64_t longest_ns
     cdef int route_of(self, uint32_t entropy) noexcept
     cdef int find(self, uint32_t entropy, path) except -2

@@ -53,7 +53,9 @@ cdef class RouteTable:
         self.value_count += 1
 
     def has(self, uint32_t entropy, path):
-        """Whether some present value already leads along this path."""
+        """Whether the value is taken, or some present value already leads along this path."""
+        if self.route_of(entropy) >= 0:
+            return True
         cdef int route = self.find(entropy, path)
         return route >= 0 and self.route_of(self.routes[route].entropy) == route
 
@@ -83,6 +85,7 @@ cdef class RouteTable:
         self.containers = <uint8_t*>resized(self.containers, 16 * total)
         self.routes = <Route*>with_room(self.routes, self.route_count, sizeof(Route))
         cdef Route* route = &self.routes[self.route_count]
+        cdef int index
         cdef uint8_t* into = self.containers + 16 * self.container_count
         pack(route.source, path.src_address)
         pack(route.destination, path.dst_address)
@@ -92,9 +95,11 @@ cdef class RouteTable:
         route.out_containers = pack_all(into, path.containers)
         route.back_containers = pack_all(into + 16 * route.out_containers, back)
         self.container_count = total
+        for index in range(self.route_count):
+            if self.routes[index].source_port == route.source_port:
+                self.forks |= self.routes[index].destination_port != route.destination_port
+                break
         self.longest_ns = max(self.longest_ns, round_trip_ns)
-        if not self.route_count or round_trip_ns < self.shortest_ns:
-            self.shortest_ns = round_trip_ns
         self.route_count += 1
         return self.route_count - 1
 

@@ -41,13 +41,15 @@ class FlowJob(TransferJob):
                 self._begin(index, 0)
 
     def is_exact(self) -> bool:
-        """Patterns were compared on arrival; real data is compared now."""
-        return all(
-            target.exact
-            if isinstance(target, Pattern)
-            else self.received[index] == self._traffic.flows[index].data
-            for index, target in self._targets.items()
-        )
+        """Whether every flow has exact data."""
+        return all(map(self.has_exact_data, range(len(self.flows))))
+
+    def has_exact_data(self, index: int) -> bool:
+        """For a flow that has begun. A pattern was compared on arrival; real data is now."""
+        target = self._targets[index]
+        if isinstance(target, Pattern):
+            return target.exact
+        return self.received[index] == self._traffic.flows[index].data
 
     def _begin(self, index: int, now_ns: int) -> None:
         flow = self._traffic.flows[index]

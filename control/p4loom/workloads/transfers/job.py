@@ -37,10 +37,7 @@ class TransferJob(ABC):
             for index, flow in enumerate(flows)
         ]
         self._pace()
-        busiest: Counter[tuple[str, bool]] = Counter()
-        for flow in flows:
-            busiest.update({(flow.src, True): flow.bytes, (flow.dst, False): flow.bytes})
-        self.deployment = fabric_deployment(self.hosts.plan, traffic_bytes=max(busiest.values()))
+        self.deployment = fabric_deployment(self.hosts.plan, traffic_bytes=_most_bytes(demands))
         self.testbed: Testbed
         self._under_way: set[int] = set()
 
@@ -147,3 +144,13 @@ class TransferJob(ABC):
             wanted_bytes = sum(flow.bytes for flow in self.flows)
             figures["lost_bytes"] = wanted_bytes - counts["delivered_bytes"]
         return figures
+
+
+def _most_bytes(demands: Mapping[tuple[str, str], int]) -> int:
+    """The most that any host sends or receives."""
+    sent: Counter[str] = Counter()
+    received: Counter[str] = Counter()
+    for (src, dst), size_bytes in demands.items():
+        sent[src] += size_bytes
+        received[dst] += size_bytes
+    return max(*sent.values(), *received.values())
