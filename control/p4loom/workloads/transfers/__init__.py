@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from p4loom.pipeline.deployment import Target
+from p4loom.pipeline.limits import check_ports
 from p4loom.routing.plan import make_plan
 from p4loom.scenario.schema import Scenario
 from p4loom.scenario.transfers import AllReduce
@@ -16,6 +18,8 @@ def make_job(scenario: Scenario) -> TransferJob:
     plan = make_plan(scenario)
     if len(plan.topology.hosts) < 2:
         raise scenario.error(("topology",), "a transfer needs two hosts, and there are fewer")
+    for switch in plan.topology.switches:  # before the flows, which on so large a fabric take long
+        check_ports(plan.topology, switch, Target())
     if isinstance(scenario.workload, AllReduce):
         return AllReduceJob(plan, scenario.workload)
     return FlowJob(plan, make_traffic(scenario, plan.topology))
