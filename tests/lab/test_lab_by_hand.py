@@ -71,7 +71,7 @@ def test_a_host_with_two_ports_in_one_plane_leaves_by_the_allowed_one():
     first, second = plan_of(zcube).topology.ports("h0")
 
     def exits(plan):
-        return {line.split()[6] for line in host_commands(plan, "h0") if line.startswith("route")}
+        return {line.split()[6] for line in host_commands(plan, "h0") if " via " in line}
 
     assert exits(plan_of(zcube)) == {f"eth{first.number}", f"eth{second.number}"}
     assert exits(plan_of(zcube, deny=[["h0", first.peer]])) == {f"eth{second.number}"}

@@ -14,10 +14,15 @@ from pathlib import Path
 import pytest
 from lab_tools import P4LOOM, wait_for
 
+from p4loom.backends.wallclock_lab import open_lab
 from p4loom.controller.grpc_client import GrpcClient
+from p4loom.controller.loading import ApplyOptions
 from p4loom.errors import RunError
 from p4loom.lab.lasting import Lab
 from p4loom.lab.shell import shell_python
+from p4loom.pipeline.entries import entry
+from p4loom.pipeline.fabric import fabric_deployment
+from p4loom.routing.plan import make_plan
 from p4loom.runner import run
 from p4loom.scenario.loading import load
 
@@ -196,13 +201,41 @@ def test_a_denied_spine_drains_restarts_and_returns_without_loss(lab, mode):
     assert (result.verified, result.packets.retransmitted, result.packets.dropped) == (True, 0, 0)
 
 
-def test_a_runs_faults_end_with_it(lab):
+def test_a_runs_faults_end_with_it_and_the_kernels_keep_quiet(lab):
     flows = [{"src": "h0", "dst": "h2", "bytes": 100_000}]
     faults = [{"kind": "loss", "rate": 0.2, "link": ["h0", "p0-leaf0"]}]
     result = run(load(SCENARIO, {"workload.flows": flows, "faults": faults}), lab="default")
     assert result.verified
     assert result.drops["fault"] > 0
     wait_for(lambda: lab.faults.active() == [])
+    counts = lab.run(
+        "h2", ["cat", "/proc/net/snmp6"], capture_output=True, text=True
+    ).stdout.split()
+    assert counts[counts.index("Icmp6OutDestUnreachs") + 1] == "0"
+
+
+def test_what_a_workload_writes_ends_with_it_and_edits_by_hand_stay(lab):
+    by_hand, extra, written = (
+        entry("route", {"destination": (n << 96, 32)}, "forward", port=1) for n in (1, 2, 3)
+    )
+    deployment = fabric_deployment(make_plan(load(SCENARIO)), lambda switch, target: [extra])
+    with lab.client("p0-leaf0") as client:
+        client.write(deployment.program.updates([by_hand]))
+    with open_lab("default", deployment) as testbed:
+        testbed.switch("p0-leaf1").write(deployment.program.updates([written]))
+        assert lab.apply(SCENARIO, ApplyOptions(dry_run=True)).writes == 1 + 4 + 1
+        with pytest.raises(RunError, match="another workload"), open_lab("default", deployment):
+            pass
+    changes = lab.apply(SCENARIO).changes
+    assert {name: len(each) for name, each in changes.items() if each} == {"p0-leaf0": 1}
+
+
+@needs_ping
+def test_hosts_follow_a_renumbering(lab):
+    lab.apply(load(SCENARIO, {"routing.usids": {"p0-leaf0": 2, "p0-leaf1": 1}}))
+    before = lab.counters("p0-leaf1").packets_out[1]
+    assert pings(lab)  # h2 now has the address that was h0's
+    assert lab.counters("p0-leaf1").packets_out[1] == before + 1
 
 
 def test_the_example_controller_adds_and_removes_its_route(lab):

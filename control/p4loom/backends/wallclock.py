@@ -112,10 +112,7 @@ class WallclockTestbed:
         self._set_fault(f"{switch} is a blackhole", Impairment(links, loss=1), dropping)
 
     def restart_switch(self, switch: str) -> None:
-        program = self._deployment.program
-        entries = self._deployment.entries(switch, self._fabric.blueprint.target)
-        entities = [entry.encode(program.schema) for entry in entries]
-        load_switch(self._clients[switch], program, entities)
+        self._load(self._clients[switch])
 
     def notes(self) -> list[str]:
         """What a reader of this run's figures should know."""
@@ -128,6 +125,11 @@ class WallclockTestbed:
     def close(self) -> None:
         """Give up the hosts' sockets."""
         self._hosts.close()
+
+    def _load(self, client: GrpcClient) -> None:
+        program = self._deployment.program
+        entries = self._deployment.entries(client.name, self._fabric.blueprint.target)
+        load_switch(client, program, [entry.encode(program.schema) for entry in entries])
 
     def _run(self, end_ns: float) -> None:
         next_look_s = time.monotonic() + _LOOK_PERIOD_S

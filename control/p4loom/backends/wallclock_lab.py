@@ -26,9 +26,39 @@ _SILENCE_S = 10  # others' traffic never lets a lab fall idle, so our own silenc
 
 
 class _LabClient(GrpcClient):
-    """A lab's user may stop or wipe a switch at any time. It then has nothing to read."""
+    """A guest on a lab's switch: it can undo its writes, and bears with the switch being wiped."""
 
-    was_absent = False
+    def __init__(self, name: str, address: str, program: Program) -> None:
+        super().__init__(name, address, DEVICE_ID, schema=program.schema)
+        self.was_absent = False
+        self._program = program
+        self._found: list[p4r.Entity] | None = None
+        self._touched: set[Key] = set()
+
+    def write(self, updates: Sequence[p4r.Update]) -> None:
+        if self._found is None:
+            self._found = read_entities(self, self._program.schema)
+        self._touched.update(key_of(update.entity) for update in updates)
+        super().write(updates)
+
+    def ensure(self, wanted: list[p4r.Entity]) -> None:
+        """Make the switch hold these entries, and leave its others alone."""
+        if not runs_program(self, self._program):
+            raise RunError(f"switch {self.name} is not loaded; repair it with `p4loom apply`")
+        self._set(set(map(key_of, wanted)), wanted)
+
+    def undo(self) -> None:
+        """Put back what this client changed. A switch that has been wiped needs `apply` anyway."""
+        with suppress(RunError):
+            if self._touched and self._found is not None:
+                found = [each for each in self._found if key_of(each) in self._touched]
+                self._set(self._touched, found)
+
+    def _set(self, keys: set[Key], wanted: list[p4r.Entity]) -> None:
+        schema = self._program.schema
+        present = [each for each in read_entities(self, schema) if key_of(each) in keys]
+        self.write(diff(schema, present, wanted).updates)
+        self.resign()
 
     def read(self, entities: Sequence[p4r.Entity]) -> list[p4r.Entity]:
         try:
@@ -56,8 +86,10 @@ class LabTestbed(WallclockTestbed):
         self._look_around()
 
     def restart_switch(self, switch: str) -> None:
-        super().restart_switch(switch)
+        # On a connection of its own, since loading the switch is not a change to undo.
         self._clients[switch].resign()
+        with self._lab.client(switch) as client:
+            self._load(client)
 
     def notes(self) -> list[str]:
         notes = [*super().notes(), *dict.fromkeys(self._remarks)]
@@ -111,7 +143,7 @@ def open_lab(
 ) -> Iterator[LabTestbed]:
     """The running lab as a testbed, with its entries as they are, edits by hand included.
 
-    Entries that the deployment has beyond the lab's own are written for the length of the block.
+    The deployment's entries beyond the lab's own, and what the workload writes, end with the block.
     """
     with ExitStack() as stack:
         lab = stack.enter_context(Lab.open(name))
@@ -119,10 +151,11 @@ def open_lab(
         lab.fabric.ask("reserve")
         program, target = deployment.program, lab.fabric.blueprint.target
         clients = {
-            switch: _LabClient(switch, lab.fabric.address(switch), DEVICE_ID, schema=program.schema)
+            switch: _LabClient(switch, lab.fabric.address(switch), program)
             for switch in deployment.topology.switches
         }
         stack.callback(in_parallel, GrpcClient.close, clients.values())
+        stack.callback(in_parallel, _LabClient.undo, clients.values())
         own = lab.deployment()
         for switch, client in clients.items():
             usual, needed = (
@@ -131,21 +164,7 @@ def open_lab(
             )
             values = {key_of(entity): value_of(entity) for entity in usual}
             if extra := [each for each in needed if values.get(key_of(each)) != value_of(each)]:
-                keys = set(map(key_of, extra))
-                before = _replace(client, program, keys, extra)
-                stack.callback(_replace, client, program, keys, before)
+                client.ensure(extra)
         testbed = stack.enter_context(closing(LabTestbed(deployment, lab, clients)))
         testbed.on_replan = on_replan
         yield testbed
-
-
-def _replace(
-    client: GrpcClient, program: Program, keys: set[Key], wanted: list[p4r.Entity]
-) -> list[p4r.Entity]:
-    """Make the entries with these keys the wanted ones, and return what they were."""
-    if not runs_program(client, program):
-        raise RunError(f"switch {client.name} is not loaded; repair it with `p4loom apply`")
-    present = [each for each in read_entities(client, program.schema) if key_of(each) in keys]
-    client.write(diff(program.schema, present, wanted).updates)
-    client.resign()
-    return present

@@ -156,6 +156,7 @@ class GrpcClient:
 
     def set_pipeline(self, program: Program) -> None:
         """Load the program, which wipes the switch's entries, registers and counters."""
+        self._delete_multicast_groups()
         request = p4r.SetForwardingPipelineConfigRequest(
             device_id=self.device_id,
             election_id=U128.encode(self._primary_stream().election_id),
@@ -198,6 +199,13 @@ class GrpcClient:
     def take_packets(self) -> list[p4r.PacketIn]:
         """The packet-ins that have arrived since the last call."""
         return self._primary_stream().take_packets()
+
+    def _delete_multicast_groups(self) -> None:
+        """BMv2 keeps their replicas across a load, and adds them to a new group of that number."""
+        if self.get_pipeline().HasField("p4info"):
+            every = p4r.Entity()
+            every.packet_replication_engine_entry.multicast_group_entry.SetInParent()
+            self.write([p4r.Update(type=p4r.Update.DELETE, entity=e) for e in self.read([every])])
 
     def _primary_stream(self) -> Stream:
         self.become_primary()

@@ -37,7 +37,8 @@ def host_commands(plan: Plan, host: str) -> list[str]:
                 f"dev {host_interface(port.number)} src {_address(plan, host, port)} "
                 f"mtu {_ROUTE_MTU_BYTES}"
             )
-    return lines
+    # A workload's SRv6 frames reach the kernel too, which would answer them as unreachable.
+    return [*lines, f"route replace blackhole {plan.scenario.routing.usid_block}"]
 
 
 def hosts_file(plan: Plan) -> str:

@@ -15,6 +15,7 @@ from p4loom.lab.commands import shaper, veth_pair
 
 _HOST_QUEUE_FRAMES = 256  # a NIC's ring: TCP would fill a deeper queue and starve a ping
 _HOSTS_FILE = Path("hosts")
+_RENUMBERING = ("route flush root fd00::/32", "address flush to fd00::/32")
 
 
 class Interior:
@@ -85,7 +86,10 @@ class Interior:
         """Run the `ip` commands that are new since last time, and update /etc/hosts."""
         for host, lines in commands.items():
             done = set(self._configured.pop(host, ()))
-            if new := [line for line in lines if line not in done]:
+            new = [line for line in lines if line not in done]
+            if any(line.startswith("address") for line in done.difference(lines)):
+                new = [*_RENUMBERING, *lines]  # an old address may now be another host's
+            if new:
                 with kernel.inside(self._namespaces[host][0]):
                     kernel.run_batch("ip", new)
             self._configured[host] = lines
