@@ -10,11 +10,13 @@ Time is in picoseconds here, since a byte at 800 Gb/s takes ten. Hosts and switc
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy
+from libc.stdlib cimport calloc, free
 
 from p4loom.endpoint cimport MAX_FRAME_BYTES, Endpoint
 from p4loom.engine.events cimport Event, Events, pop, push
+from p4loom.engine.frames cimport (
+    Frame, Pool, content, new_frame, prefetch, prefetch_headers, release, release_all
+)
 from p4loom.engine.switch cimport Switch
 
 import numpy as np
@@ -28,11 +30,6 @@ cdef enum:
 cdef enum:
     URGENT = 0
     ORDINARY = 1
-
-cdef struct Frame:
-    Frame* next
-    int length
-    int cuts  # the channel's count when the frame set out; its bytes follow this struct
 
 cdef struct Channel:
     int sender
@@ -51,20 +48,6 @@ cdef struct Channel:
     Frame* last[2]
     int64_t queued_bytes
     int64_t sent_bytes
-
-
-cdef inline uint8_t* content(Frame* frame) noexcept:
-    return <uint8_t*>(frame + 1)
-
-
-cdef Frame* new_frame(const uint8_t* data, int length) except NULL:
-    cdef Frame* frame = <Frame*>malloc(sizeof(Frame) + length)
-    if frame == NULL:
-        raise MemoryError
-    frame.next = NULL
-    frame.length = length
-    memcpy(content(frame), data, length)
-    return frame
 
 
 @cython.final
@@ -86,6 +69,7 @@ cdef class Network:
     cdef Channel* _channels
     cdef int _channel_count
     cdef Events _events
+    cdef Pool _pool
     cdef int64_t _now_ps
     cdef uint64_t _urgent_dscps
     cdef int _overhead_bytes
@@ -123,10 +107,7 @@ cdef class Network:
             self._nodes.append(node)
 
     def __dealloc__(self):
-        for index in range(self._channel_count):
-            self._flush(&self._channels[index])
-        for index in range(self._events.count):
-            free(self._events.heap[index].item)
+        release_all(&self._pool)
         free(self._events.heap)
         free(self._channels)
 
@@ -204,6 +185,9 @@ cdef class Network:
         while self._events.count and self._events.heap[0].time_ps < until_ps:
             event = pop(&self._events)
             self._now_ps = event.time_ps
+            if self._events.count and self._events.heap[0].kind == ARRIVAL:
+                prefetch(&self._channels[self._events.heap[0].index])
+                prefetch_headers(<Frame*>self._events.heap[0].item)
             self._handle(&event)
             if self._interrupted:
                 return True
@@ -226,7 +210,7 @@ cdef class Network:
             try:
                 return self._arrive(&self._channels[event.index], <Frame*>event.item)
             finally:
-                free(event.item)
+                release(&self._pool, <Frame*>event.item)
         if event.kind == CHANNEL_IDLE:
             self._channels[event.index].idle_event_due = False
             node = self._nodes[self._channels[event.index].sender]
@@ -278,7 +262,7 @@ cdef class Network:
         if channel.down:
             self.lost_packets += 1
             return 0
-        cdef Frame* frame = new_frame(data, length)
+        cdef Frame* frame = new_frame(&self._pool, data, length)
         cdef int queue = ORDINARY
         if length >= 16 and data[12] == 0x86 and data[13] == 0xDD:
             if self._urgent_dscps >> ((data[14] & 0x0F) << 2 | data[15] >> 6) & 1:
@@ -322,7 +306,7 @@ cdef class Network:
             if length:
                 if node.tap is not None:
                     node.tap(data[:length], now_ns)
-                self._send(index, new_frame(data, length))
+                self._send(index, new_frame(&self._pool, data, length))
                 self._call_when_idle(index)
         cdef int64_t due_ns = node.endpoint.deadline(now_ns)
         cdef int64_t due_ps = 1000 * max(due_ns, now_ns + 1)
@@ -353,7 +337,7 @@ cdef class Network:
             while channel.first[queue] != NULL:
                 frame = channel.first[queue]
                 channel.first[queue] = frame.next
-                free(frame)
+                release(&self._pool, frame)
                 count += 1
         channel.queued_bytes = 0
         return count
