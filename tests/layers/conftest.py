@@ -16,7 +16,7 @@ SCENARIOS = {
         "topology": PLANES,
         "transport": {"payload_bytes": 256},
         "trimming": {"threshold_bytes": 2000},
-        "workload": {"kind": "incast", "bytes": 30_001, "dst": "h0"},
+        "workload": {"kind": "incast", "bytes": 12_001, "dst": "h0"},
         "faults": [
             {"kind": "blackhole", "switch": "p0-spine0"},
             {"kind": "port_down", "host": "h0", "port": 2, "at_us": 12, "until_us": 60},
@@ -27,6 +27,20 @@ SCENARIOS = {
     "ring": {
         "topology": {"kind": "torus", "dims": [16]},
         "workload": {"kind": "all_reduce", "bytes": 4096, "ring": "shuffled"},
+    },
+    # Damaged frames draw requests.
+    "moe": {
+        "topology": {"kind": "torus", "dims": [3, 3]},
+        "workload": {"kind": "moe", "experts": 9, "top_k": 4, "tokens": 27, "hidden": 1500},
+        "faults": [{"kind": "corruption", "link": ["h0", "s0"], "rate": 0.1}],
+    },
+    "moe on relays": {
+        "topology": {"kind": "torus", "dims": [4]},
+        "workload": {"kind": "moe", "tokens": 4, "hidden": 5000, "combine": "accelerator"},
+    },
+    "circuits": {
+        "topology": {"kind": "lumorph", "wafers": 1, "tiles_per_wafer": 4},
+        "workload": {"kind": "tenants", "tenants": [{"name": "a", "gpus": 4, "bytes": 4096}]},
     },
     "roce": {
         "topology": PLANES,

@@ -1,11 +1,13 @@
 """The Wireshark dissector, run by tshark on captures of real runs."""
 
 import shutil
+import struct
 import subprocess
 
 import pytest
 
 from p4loom.host import wire
+from p4loom.host.mox import wire as mox
 
 pytestmark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not on PATH")
 
@@ -106,3 +108,49 @@ def test_plain_roce_is_left_to_wiresharks_own_dissector(capture, tshark):
 
 def test_the_udp_port_is_a_preference(capture, tshark):
     assert not any(tshark(capture("ring").path, ["mrc.psn"], "-o", "mrc.port:4971"))
+
+
+def test_every_mox_field_is_what_the_hosts_read(capture, tshark):
+    header = ["kind", "source", "message", "first_slot", "part", "holds"]
+    others = ["checksum_good", "steps", "edge.port", "hop.port", "choice.expert", "member.host"]
+    kinds = set()
+    for recorded in (capture("moe"), capture("moe on relays")):
+        rows = tshark(recorded.path, [f"mox.{name}" for name in header + others])
+        for frame, row in zip(recorded.frames, rows, strict=True):
+            found = {name[4:]: list(map(number, text.split(","))) for name, text in row.items()}
+            if not (parsed := mox.parse(frame)):
+                assert found.get("checksum_good") != [1]
+                continue
+            fields, body = parsed
+            assert [found[name] for name in header] == [[getattr(fields, n)] for n in header]
+            if "checksum_good" not in found:  # a damaged count of steps, which a host never reads
+                continue
+            kinds.add(fields.kind)
+            route = found.get("edge.port" if fields.kind <= mox.REQUEST else "hop.port", [])
+            assert (found["checksum_good"], found["steps"]) == ([1], [len(route)])
+            if fields.kind == mox.REQUEST or (fields.kind, fields.part) == (mox.DISPATCH, 0):
+                manifest, _ = mox.Manifest.unpack(body)
+                assert found["choice.expert"] == [choice[1] for choice in manifest.choices]
+                assert found["member.host"] == [member[0] for member in manifest.members]
+    assert kinds == {mox.DISPATCH, mox.REQUEST, mox.RESULT, mox.SUM}
+
+
+def test_a_ranks_pieces_cover_its_buffer(capture, tshark):
+    fields = ["lumorph.rank", "lumorph.offset", "lumorph.length"]
+    rows = tshark(capture("circuits").path, fields, "-Y", "lumorph.rank == 0")
+    pieces = [[number(row[name]) for name in fields[1:]] for row in rows]
+    assert {at for start, size in pieces for at in range(start, start + size)} == set(range(4096))
+
+
+def test_frames_cut_off_anywhere_raise_no_lua_error(capture, tshark, tmp_path):
+    whole = [capture(name).frames[0] for name in ("ring", "moe", "circuits")]
+    cut = [(frame[:length], frame) for frame in whole for length in range(15, 170)]
+    records = [
+        struct.pack("<4I", 0, 0, len(start), length) + start
+        for start, frame in cut
+        for length in (len(start), len(frame))  # on the wire, and by the capture's snap length
+    ]
+    (path := tmp_path / "cut.pcap").write_bytes(
+        capture("ring").path.read_bytes()[:24] + b"".join(records)
+    )
+    assert len(tshark(path, ["frame.number"])) == len(records)

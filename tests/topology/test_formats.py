@@ -63,11 +63,11 @@ def test_no_csv_cell_is_a_formula():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # pydot's use of pyparsing
 def test_other_tools_read_our_files():
-    topology = generate("zcube", bundle=2)
+    topology = generate("zcube", gpus=8, gpus_per_switch=4, bundle=2)
     graph = nx.parse_graphml(WRITERS["graphml"](topology))
-    assert (len(graph), graph.number_of_edges(), graph.nodes["h0"]) == (40, 96, {"role": "host"})
+    assert (len(graph), graph.number_of_edges(), graph.nodes["h0"]) == (12, 24, {"role": "host"})
     [plan] = pydot.graph_from_dot_data(WRITERS["dot"](topology))
-    assert (len(plan.get_nodes()), len(plan.get_edges())) == (40, 96)
+    assert (len(plan.get_nodes()), len(plan.get_edges())) == (12, 24)
 
 
 def test_the_tutorials_get_the_names_that_they_need():

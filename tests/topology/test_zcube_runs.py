@@ -51,7 +51,10 @@ def test_all_to_all():
 
 
 @pytest.mark.parametrize("failure", [drained, unannounced])
-@pytest.mark.parametrize("switch", SWITCHES)
+@pytest.mark.parametrize(
+    "switch",
+    ["s1", "s2", *(pytest.param(each, marks=pytest.mark.campaign) for each in SWITCHES[2:])],
+)
 def test_all_to_all_with_any_switch_down(failure, switch):
     result = run({"topology": ZCUBE, "workload": ALL_TO_ALL, **failure(switch)})
     assert delivered(result) == 32 * 31

@@ -70,7 +70,7 @@ def _rate(gbps: float) -> str:
 def print_verdict(verdict: Verdict) -> None:
     """A line for each mistake, and one in summary."""
     for finding in verdict.findings:
-        out.print(str(finding), style="red", markup=False, emoji=False)
+        out.print(str(finding), style="red", markup=False)
     planned = verdict.confirmed + len(verdict.unchecked)
     planned += sum(len(finding.planned) for finding in verdict.findings)
     parts = [f"{verdict.confirmed:,} of {planned:,} planned cables confirmed"]

@@ -218,7 +218,7 @@ _CONTROL_HEADERS: dict[int, type[Packet]] = {
     0xDD: NETH,
     0xDE: PETH,
 }
-_BTH_FIELDS = [
+_BTH_FIELDS: list[Any] = [
     ByteEnumField("opcode", 0xCA, OPCODES),
     BitField("se", 0, 1),
     BitField("m", 0, 1),
@@ -280,7 +280,8 @@ class BTH(Packet):
             headers: list[type[Packet]] = [each for each in present if present[each]]
         else:
             headers = [_CONTROL_HEADERS.get(self.opcode, Raw)]
-        following = [*headers, Raw][headers.index(header) + 1 if header in headers else 0]
+        headers.append(Raw)
+        following = headers[headers.index(header) + 1 if header in headers else 0]
         return following if len(payload) >= len(following()) else Raw
 
     def guess_payload_class(self, payload: bytes) -> type[Packet]:

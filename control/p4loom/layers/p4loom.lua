@@ -1,13 +1,14 @@
--- Wireshark dissectors for p4loom's captures: OCP MRC 1.0.
+-- Wireshark dissectors for p4loom's captures: OCP MRC 1.0, MoX, and LUMORPH's circuits.
 --
 --     tshark -X lua_script:"$(p4loom dissector)" -r out/pcap/h0.pcap
 
-set_plugin_info({ version = "1", description = "p4loom: MRC" })
+set_plugin_info({ version = "1", description = "p4loom: MRC, MoX and LUMORPH" })
 
 ---------------------------------------------------------------------------------------------------
 -- Headers as tables: each row is { field, offset, bytes }.
 
 local UNSIGNED = { "uint8", "uint16", "uint24", "uint32", [8] = "uint64" }
+local HEX = { hex = true }
 
 -- Returns a function that declares one field of `proto`, or reuses the one of that name.
 local function field_maker(proto, prefix)
@@ -18,6 +19,8 @@ local function field_maker(proto, prefix)
             local filter = prefix .. "." .. name
             if options.flag then
                 made[name] = ProtoField.bool(filter, label, 8 * bytes, nil, options.flag)
+            elseif options.float then
+                made[name] = ProtoField.float(filter, label)
             else
                 local kind = options.signed and "int" .. 8 * bytes or UNSIGNED[bytes]
                 local shown = options.hex and base.HEX or base.DEC
@@ -29,15 +32,33 @@ local function field_maker(proto, prefix)
     end
 end
 
--- Adds as much of a header as the packet holds. Returns its subtree if all of it was there.
+-- Adds as much of a header as the packet holds, and returns where it ends.
 local function add_header(tree, buffer, at, header)
     local room = math.min(header.bytes, buffer:len() - at)
-    if room <= 0 then return nil end
+    if room <= 0 then return at + header.bytes end
     local subtree = tree:add(buffer(at, room), header.title)
     for _, row in ipairs(header) do
         if row[2] + row[3] <= room then subtree:add(row[1], buffer(at + row[2], row[3])) end
     end
-    return room == header.bytes and subtree or nil
+    return at + header.bytes
+end
+
+local CRC_TABLE = {}
+for byte = 0, 255 do
+    local crc = byte
+    for _ = 1, 8 do
+        crc = bit.bxor(bit.rshift(crc, 1), bit.band(crc, 1) == 1 and 0xEDB88320 or 0)
+    end
+    CRC_TABLE[byte] = crc
+end
+
+local function crc32(text)
+    local crc = bit.bnot(0)
+    for index = 1, #text do
+        local low = bit.band(bit.bxor(crc, text:byte(index)), 0xFF)
+        crc = bit.bxor(CRC_TABLE[low], bit.rshift(crc, 8))
+    end
+    return bit.bnot(crc) % 0x100000000
 end
 
 local function last(extractor)
@@ -63,7 +84,6 @@ local REASONS = {
 }
 local MARKS = { [0] = "none", "SKIP", "ALWAYS_SKIP" }
 local OPERATIONS = { [0] = "port status", "EV probe" }
-local HEX = { hex = true }
 
 local function timestamp(offset) return field("tx_timestamp", "Send time", offset, 2) end
 local function resolution(offset)
@@ -157,24 +177,6 @@ local ipv6_start, ipv6_flow = Field.new("ipv6.version"), Field.new("ipv6.flow")
 local ipv6_dst, udp_length = Field.new("ipv6.dst"), Field.new("udp.length")
 local roce = DissectorTable.get("udp.port"):get_dissector(4791)
 
-local CRC_TABLE = {}
-for byte = 0, 255 do
-    local crc = byte
-    for _ = 1, 8 do
-        crc = bit.bxor(bit.rshift(crc, 1), bit.band(crc, 1) == 1 and 0xEDB88320 or 0)
-    end
-    CRC_TABLE[byte] = crc
-end
-
-local function crc32(text)
-    local crc = bit.bnot(0)
-    for index = 1, #text do
-        local low = bit.band(bit.bxor(crc, text:byte(index)), 0xFF)
-        crc = bit.bxor(CRC_TABLE[low], bit.rshift(crc, 8))
-    end
-    return bit.bnot(crc) % 0x100000000
-end
-
 -- RoCEv2's CRC from the inner IPv6 header on, with what switches may change set to ones.
 local function icrc_of(buffer)
     local ip = last(ipv6_start)
@@ -195,7 +197,8 @@ end
 -- What lies outside the UDP payload: the entropy value, and the outer destination's uSIDs.
 local function add_path(tree, info)
     local flow, destinations = last(ipv6_flow), { ipv6_dst() }
-    tree:add(ENTROPY, (flow and flow.value % 0x10000 or 0) * 0x10000 + info.src_port):set_generated()
+    local label = flow and flow.value % 0x10000 or 0
+    tree:add(ENTROPY, label * 0x10000 + info.src_port):set_generated()
     for offset = 4, #destinations > 1 and 14 or 0, 2 do
         local usid = destinations[1].range(offset, 2)
         if usid:uint() ~= 0 then tree:add(USID, usid) end
@@ -236,12 +239,12 @@ end
 function mrc.dissector(buffer, info, root)
     local opcode = buffer:len() >= BTH.bytes and buffer(0, 1):uint()
     if not OPCODES[opcode] then
-        return roce and roce:call(buffer, info, root) or 0
+        -- Wireshark marks a malformed RoCE packet itself, and then raises an error as well.
+        return roce and pcall(roce.call, roce, buffer, info, root) and buffer:len() or 0
     end
     local tree, at = root:add(mrc, buffer()), 0
     for _, header in ipairs(headers_of(opcode, buffer(8, 1):bitfield(3, 1) == 1)) do
-        add_header(tree, buffer, at, header)
-        at = at + header.bytes
+        at = add_header(tree, buffer, at, header)
     end
     add_path(tree, info)
     local summary = summary_of(buffer, opcode)
@@ -267,3 +270,124 @@ function mrc.prefs_changed()
         DissectorTable.get("udp.port"):add(bound_port, mrc)
     end
 end
+
+---------------------------------------------------------------------------------------------------
+-- MoX
+
+local mox = Proto("mox", "MoX")
+field = field_maker(mox, "mox")
+
+local DISPATCH, REQUEST, SUM, LANES_BYTES = 1, 2, 4, 1024
+local KINDS = { "DISPATCH", "REQUEST", "RESULT", "SUM" }
+local FLOAT = { float = true }
+
+local MOX = {
+    title = "Header", bytes = 23,
+    field("next_switch", "Next switch", 0, 2), field("steps", "Edges or hops left", 2, 1),
+    field("checksum", "Checksum", 3, 4, HEX), field("kind", "Kind", 7, 1, { names = KINDS }),
+    field("retry", "Sent again", 8, 1, { flag = 0x04 }),
+    field("wide", "32-bit lanes", 8, 1, { flag = 0x02 }),
+    field("overflow", "Overflow", 8, 1, { flag = 0x01 }),
+    field("source", "Source host", 9, 2), field("message", "Message", 11, 4),
+    field("first_slot", "First slot", 15, 4), field("part", "Part", 19, 2),
+    field("holds", "Members summed, or parts of a dispatch", 21, 2, HEX),
+}
+local EDGE = {
+    title = "Edge", bytes = 3,
+    field("edge.last", "The switch's last", 0, 1, { flag = 0x80 }),
+    field("edge.switch", "Switch", 0, 2, { mask = 0x7FFF }),
+    field("edge.port", "Port's place", 2, 1),
+}
+local HOP = {
+    title = "Hop", bytes = 3,
+    field("hop.port", "Port's place", 0, 1), field("hop.expects", "Members to meet", 1, 2, HEX),
+}
+local MANIFEST = {
+    title = "Manifest", bytes = 7, field("step", "Value of one fixed-point unit", 0, 4, FLOAT),
+}
+local MANIFEST_ROWS = {
+    {
+        title = "Stop", bytes = 2,
+        field("stop.parent", "Parent", 0, 1), field("stop.port", "Port towards it", 1, 1),
+    },
+    {
+        title = "Member", bytes = 4,
+        field("member.host", "Host", 0, 2), field("member.stop", "Stop", 2, 1),
+        field("member.port", "Port's place", 3, 1),
+    },
+    {
+        title = "Choice", bytes = 7,
+        field("choice.member", "Member", 0, 1), field("choice.expert", "Expert", 1, 2),
+        field("choice.gate", "Gate", 3, 4, FLOAT),
+    },
+}
+local LANES = ProtoField.bytes("mox.lanes", "Lanes")
+local BODY = ProtoField.bytes("mox.data", "Data")
+local CHECKSUM_GOOD = ProtoField.bool("mox.checksum_good", "Checksum is good")
+mox.fields.lanes, mox.fields.data, mox.fields.checksum_good = LANES, BODY, CHECKSUM_GOOD
+
+local function add_manifest(tree, buffer, at)
+    if buffer:len() < at + MANIFEST.bytes then return at end
+    local counts = at + 4
+    at = add_header(tree, buffer, at, MANIFEST)
+    for index, row in ipairs(MANIFEST_ROWS) do
+        local count = buffer(counts + index - 1, 1):uint()
+        for _ = 1, count do at = add_header(tree, buffer, at, row) end
+    end
+    return at
+end
+
+function mox.dissector(buffer, info, root)
+    local tree = root:add(mox, buffer())
+    local at = add_header(tree, buffer, 0, MOX)
+    info.cols.protocol, info.cols.info = "MoX", "[too short]"
+    if buffer:len() < at then return end
+    local kind, steps, part = buffer(7, 1):uint(), buffer(2, 1):uint(), buffer(19, 2):uint()
+    local is_whole = buffer:len() >= at + 3 * steps + (kind == SUM and LANES_BYTES or 0)
+    if not is_whole then return end
+    if kind == SUM then
+        tree:add(LANES, buffer(at, LANES_BYTES))
+        at = at + LANES_BYTES
+    end
+    for _ = 1, steps do at = add_header(tree, buffer, at, kind <= REQUEST and EDGE or HOP) end
+    local body = kind == SUM and buffer:raw(MOX.bytes, LANES_BYTES) or buffer:raw():sub(at + 1)
+    if kind == REQUEST or (kind == DISPATCH and part == 0) then
+        at = add_manifest(tree, buffer, at)
+    end
+    if at < buffer:len() then tree:add(BODY, buffer(at)) end
+    local summary = string.format("%s source=%d message=%d part=%d holds=0x%x steps=%d",
+        KINDS[kind] or "Unknown kind", buffer(9, 2):uint(), buffer(11, 4):uint(), part,
+        buffer(21, 2):uint(), steps)
+    if buffer:len() == buffer:reported_len() then
+        local is_good = crc32(buffer:raw(7, 16) .. body) == buffer(3, 4):uint()
+        tree:add(CHECKSUM_GOOD, is_good):set_generated()
+        summary = summary .. (is_good and "" or " [bad checksum]")
+    end
+    info.cols.info = summary
+end
+
+DissectorTable.get("ethertype"):add(0x88B5, mox)
+
+---------------------------------------------------------------------------------------------------
+-- LUMORPH: a piece of an all-reduce, on a wavelength
+
+local light = Proto("lumorph", "LUMORPH circuit")
+field = field_maker(light, "lumorph")
+
+local LIGHT = {
+    title = "Header", bytes = 27,
+    field("wavelength", "Wavelength", 0, 1), field("tenant", "Tenant", 1, 2),
+    field("version", "Circuit version", 3, 4), field("round", "Round", 7, 4),
+    field("rank", "Sender's rank", 11, 2), field("length", "Data bytes", 13, 2),
+    field("offset", "Offset in the buffer", 15, 8), field("crc", "CRC", 23, 4, HEX),
+}
+
+function light.dissector(buffer, info, root)
+    local at = add_header(root:add(light, buffer()), buffer, 0, LIGHT)
+    info.cols.protocol = "LUMORPH"
+    info.cols.info = buffer:len() < at and "[too short]" or string.format(
+        "wavelength=%d round=%d rank=%d len=%d", buffer(0, 1):uint(), buffer(7, 4):uint(),
+        buffer(11, 2):uint(), buffer(13, 2):uint())
+end
+
+DissectorTable.get("ethertype"):add(0x88B6, light)

@@ -94,7 +94,7 @@ def _find_layout(draft: Draft, text: str) -> _Layout:
 
 def _layout_of(header: list[str], delimiter: str, line: int) -> _Layout | None:
     unused = {squashed(name): index for index, name in reversed(list(enumerate(header)))}
-    sides = []
+    sides: list[dict[str, int]] = []
     # The far end first, so that the near one's columns may go unmarked.
     for words in (_FAR_END.split(), _NEAR_END.split()):
         columns = {}
@@ -179,7 +179,7 @@ def write(topology: Topology) -> str:
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow([*_HEADER, "gbps", "delay_us"])
-    cabled = set()
+    cabled: set[str] = set()
     for link in topology.links:
         a = cells(link.a, topology.port_label(link.a, link.a_port))
         b = cells(link.b, topology.port_label(link.b, link.b_port))
