@@ -8,7 +8,7 @@ import pytest
 
 import p4loom
 from p4loom.report import wording
-from p4loom.report.charts import rates_gbps
+from p4loom.report.charts import rates_gbps, without_final_wait
 from p4loom.report.layout import Plane, lay_out
 from p4loom.report.loads import loads_of
 from p4loom.result import LinkResult, Timeline
@@ -26,6 +26,14 @@ def test_throughput_adds_up_to_what_was_delivered(tiny_result):
     edges, rates = rates_gbps(tiny_result)
     totals = [plane[-1] for plane in tiny_result.timeline.delivered_bytes]
     assert (rates @ np.diff(edges) * 125).tolist() == pytest.approx(totals)
+
+
+def test_a_failed_runs_charts_show_the_transfer_and_not_the_wait(tiny_scenario):
+    faults = [{"kind": "port_down", "host": "h3", "port": port, "at_us": 20} for port in (1, 2)]
+    failed = p4loom.run(tiny_scenario | {"faults": faults})
+    shown = without_final_wait(failed)
+    assert failed.timeline.time_us[-1] > 1000 and 20 < shown.timeline.time_us[-1] < 50
+    assert rates_gbps(shown)[1].sum(axis=0).max() > 150  # of the receiver's 200
 
 
 def test_parallel_cables_share_their_capacity_whichever_way_they_are_listed(tiny_result):

@@ -9,6 +9,8 @@ import pytest
 
 import p4loom
 from p4loom.report.page import report_html
+from p4loom.result import LinkResult
+from p4loom.topology.build import build_topology
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -127,7 +129,7 @@ def test_lumorph_shows_each_rounds_circuits(show, browser):
 
 
 def test_mox_shows_a_tree_and_the_baselines(show, browser):
-    result = p4loom.run("mox")
+    result = p4loom.run("mox-8")
     assert {"Sample trees", "Busiest link against the baselines"} <= set(show(result))
     tree = result.details["moe"]["sample_trees"][0]
     drawn = texts(browser, "#section-1 .graph:first-child [data-ends] title")
@@ -145,9 +147,8 @@ def test_mox_shows_a_tree_and_the_baselines(show, browser):
             {"kind": "zcube", "gpus": 1024, "gpus_per_switch": 32}, True, marks=pytest.mark.campaign
         ),
         pytest.param({"kind": "fat_tree", "k": 16}, False, marks=pytest.mark.campaign),
-        pytest.param({"kind": "boardfly"}, False, marks=pytest.mark.campaign),
     ],
-    ids=["leaf-spine", "zcube", "fat-tree", "boardfly"],
+    ids=["leaf-spine", "zcube", "fat-tree"],
 )
 def test_a_thousand_hosts_fit_on_a_few_screens(show, browser, tmp_path, topology, matrix):
     flows = [{"src": f"h{i}", "dst": f"h{1023 - i}", "bytes": 8000} for i in range(0, 1024, 64)]
@@ -156,3 +157,18 @@ def test_a_thousand_hosts_fit_on_a_few_screens(show, browser, tmp_path, topology
     assert len(result.hosts) == 1024 and (tmp_path / "report.html").stat().st_size < 2_000_000
     assert browser.execute_script("return document.body.scrollHeight") < 5500
     assert texts(browser, ".graph text") or not matrix
+
+
+@pytest.mark.campaign
+def test_a_thousand_switches_of_a_direct_connect_fabric_are_all_drawn(show, browser, tiny_result):
+    # The loads are made up, since a run would spend minutes loading a million routes.
+    scenario = p4loom.load({"topology": {"kind": "boardfly"}})
+    topology = build_topology(scenario)
+    links = [
+        LinkResult(**link._asdict(), plane=0, sent_bytes=(index % 7 * 1000, index % 11 * 1000))
+        for index, link in enumerate(topology.links)
+    ]
+    fabric = {"hosts": topology.hosts, "links": links, "scenario": scenario.model_dump(mode="json")}
+    show(tiny_result.model_copy(update=fabric))
+    assert len(texts(browser, ".graph rect")) == 1024
+    assert len(texts(browser, "[data-ends]")) == len(links) - 1024

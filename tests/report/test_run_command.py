@@ -1,6 +1,7 @@
 """`p4loom run`: what it prints, what it writes, and how it ends."""
 
 import csv
+import io
 import json
 import os
 import pty
@@ -113,6 +114,15 @@ def test_force_replaces_results_and_keeps_other_files(cli, file, tmp_path, no_ch
     assert (tmp_path / "out/notes.txt").read_text() == "mine"
 
 
+def test_an_ascii_locale_gets_the_summary_and_whole_json(cli, file, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", ascii_out := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert cli("run", file, "--json", "--set", "description=東京").status == 0
+    assert cli("run", file).status == 0
+    ascii_out.seek(0)
+    assert json.loads(ascii_out.readline())["scenario"]["description"] == "東京"
+    assert ascii_out.readline().endswith(" ?s, data verified\n")
+
+
 def test_pcap_needs_a_folder(cli, file):
     finished = cli("run", file, "--pcap")
     assert finished.status == 2 and "--out" in finished.err
@@ -138,7 +148,10 @@ def test_a_log_gets_a_line_now_and_then(capsys, monkeypatch):
     assert "at [bold]3 (" in seen
 
 
-def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing(file, tmp_path):
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.campaign)]
+)
+def test_a_terminal_shows_progress_and_an_interruption_leaves_nothing(file, tmp_path, number):
     ours, theirs = pty.openpty()
     endless = ["--set", "workload.bytes=1000000000000", "--out", "out", "--pcap"]
     command = [sys.executable, "-m", "p4loom", "run", file, *endless]
@@ -148,8 +161,8 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing(file, tmp_path):
             seen = b""
             while b"Running: at" not in seen:
                 seen += os.read(ours, 4096)
-            process.send_signal(signal.SIGINT)
-            assert process.wait(timeout=30) == 130
+            process.send_signal(number)
+            assert process.wait(timeout=30) == 128 + number
         finally:
             process.kill()
             os.close(ours)

@@ -36,6 +36,10 @@ def test_a_ready_scenario_comes_back_from_its_dump(name):
     "scenario",
     [
         {"topology": {"kind": "lumorph", "wafers": 1, "tiles_per_wafer": 4}},
+        {
+            "topology": {"kind": "random_regular", "nodes": 4, "degree": 2},
+            "workload": {"kind": "moe", "experts": 4, "top_k": 2, "tokens": 8, "hidden": 64},
+        },
         {"topology": {"kind": "fat_tree", "leaves": 2}, "transport": {"kind": "roce"}},
         {"topology": {"kind": "torus", "dims": [3]}, "workload": {"kind": "all_to_all"}},
         {"topology": {"kind": "torus", "dims": [4]}, "workload": {"kind": "kv_transfer"}},

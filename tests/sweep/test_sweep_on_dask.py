@@ -16,22 +16,24 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture
 def dask(start, wait_for, tmp_path):
-    """The scheduler's address, and the workers' processes."""
+    """The scheduler's address, the workers' processes, and the scheduler's."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     loopback = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
     file = tmp_path / "scheduler.json"
-    start("dask", "scheduler", *loopback, "--port=0", f"--scheduler-file={file}", **quiet)
+    scheduler = start(
+        "dask", "scheduler", *loopback, "--port=0", f"--scheduler-file={file}", **quiet
+    )
     wait_for(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
     address = json.loads(file.read_text())["address"]
     alone = ["--nthreads=1", "--no-nanny", f"--local-directory={tmp_path}"]
     workers = [start("dask", "worker", address, *loopback, *alone, **quiet) for _ in range(2)]
     with distributed.Client(address, set_as_default=False) as client:
         client.wait_for_workers(2, timeout=120)
-    return address, workers
+    return address, workers, scheduler
 
 
 def test_a_cluster_gives_what_a_local_run_gives_without_a_shared_disk(dask, monkeypatch):
-    address, workers = dask
+    address, workers, _ = dask
     expected = p4loom.run("pair.yaml", seed=1)
     read_bytes = cluster.read_bytes
 
@@ -52,7 +54,7 @@ def test_a_cluster_gives_what_a_local_run_gives_without_a_shared_disk(dask, monk
 
 @pytest.mark.campaign
 def test_ctrl_c_ends_the_runs_on_the_cluster_and_leaves_the_cluster(dask, start, wait_for):
-    address, workers = dask
+    address, workers, _ = dask
     endless = ["--set=workload.bytes=1000000000000", "--seeds=0-3"]
     process = start("p4loom", "sweep", "pair.yaml", *endless, "--dask", address)
     wait_for(lambda: all(worker.children() for worker in workers))
@@ -61,6 +63,19 @@ def test_ctrl_c_ends_the_runs_on_the_cluster_and_leaves_the_cluster(dask, start,
     assert process.returncode == 130 and "Traceback" not in err
     wait_for(lambda: not any(worker.children() for worker in workers))
     assert not p4loom.run_sweep("pair.yaml", dask=address).unsuccessful
+
+
+@pytest.mark.campaign
+def test_a_scheduler_that_dies_leaves_a_sweep_to_resume(dask, start, wait_for):
+    address, _, scheduler = dask
+    vary = "--vary=workload.bytes=1000,1000000000000"
+    process = start("p4loom", "sweep", "pair.yaml", vary, "--dask", address)
+    wait_for(lambda: list(Path("pair-sweep").glob("points/*.json")))
+    scheduler.kill()
+    _, err = process.communicate(timeout=100)
+    assert process.returncode == 1
+    assert err.endswith("error: the Dask scheduler went away; run the sweep again to resume\n")
+    assert len(list(Path("pair-sweep").glob("*/*"))) == 1
 
 
 def test_a_worker_with_another_p4loom_refuses_the_point():

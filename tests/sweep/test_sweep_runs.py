@@ -95,6 +95,18 @@ def test_ctrl_c_ends_the_workers_and_keeps_what_finished(start, wait_for, no_plo
     assert resumed.resumed == 1 and not resumed.unsuccessful
 
 
+@pytest.mark.campaign
+def test_no_worker_outlives_a_sweep_that_is_killed(start, wait_for):
+    vary = f"--vary=workload.bytes=1000,{ENDLESS_BYTES}"
+    process = start("p4loom", "sweep", "pair.yaml", vary, "--out=out", "--jobs=1")
+    wait_for(saved)
+    [worker] = process.children()
+    busy_s = worker.cpu_times().user + 0.3
+    wait_for(lambda: worker.cpu_times().user > busy_s)
+    process.kill()
+    process.communicate(timeout=30)  # the worker holds standard error open while it lives
+
+
 def test_a_process_that_dies_loses_only_its_point(monkeypatch):
     before, send = set(psutil.Process().children()), Worker.send
 

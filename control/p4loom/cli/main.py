@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -58,6 +59,8 @@ def build_app(command: str | None = None) -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every locale has µ, or a user's names
     try:
         build_app(arguments[0] if arguments else None)(arguments, prog_name="p4loom")
     except P4loomError as error:

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+import json
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from p4loom.cli.common import ForceFlag, JsonFlag, ScenarioFile, SeedOption, SetOption, note, out
+from p4loom.cli.common import (
+    ForceFlag,
+    JsonFlag,
+    ScenarioFile,
+    SeedOption,
+    SetOption,
+    note,
+    out,
+    print_json,
+)
 from p4loom.cli.progress import showing_progress
 from p4loom.errors import InputError, RunError
 from p4loom.files import new_folder, read_json
@@ -60,6 +73,7 @@ def run_scenario(
     earlier = _earlier_result(file)
     scenario = load(file, parse_overrides(settings))
     with (
+        _unwinding_when_terminated(),
         new_folder(folder, force) if folder else nullcontext() as scratch,
         showing_progress("Loading the fabric") as show,
     ):
@@ -77,13 +91,23 @@ def run_scenario(
     if earlier:
         _note_differences(earlier, result)
     if as_json:
-        print(result.model_dump_json())
+        print_json(json.loads(result.model_dump_json()))
     else:
         print_summary(result, out)
         if folder:
             out.print(f"\nReport: {folder / 'report.html'}", markup=False)
     if not (result.completed and result.verified):
         raise RunError(wording.failure(result))
+
+
+@contextmanager
+def _unwinding_when_terminated() -> Iterator[None]:
+    """A batch system's or `timeout`'s SIGTERM must tidy up as Ctrl-C does."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _earlier_result(file: Path) -> Result | None:

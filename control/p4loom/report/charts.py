@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from p4loom.report import wording
 from p4loom.report.blocks import Panel
 from p4loom.report.plotting import BAD, HALF, MUTED, WIDE, colour, key, new_axes, svg
-from p4loom.result import Result
+from p4loom.result import Result, Timeline
 
 _RATE_INTERVALS = 80  # finer than this shows single packets rather than rates
 _MOST_PLANES = 8
@@ -31,12 +33,32 @@ def rates_gbps(result: Result) -> tuple[NDArray[np.float64], NDArray[np.float64]
     return edges, 8 * np.diff(totals) / (1000 * np.diff(edges))
 
 
-def time_panels(result: Result) -> Iterator[Panel]:
+def without_final_wait(result: Result) -> Result:
+    """A failed run ends with senders waiting to give up, which would squeeze all else aside."""
+    timeline = result.timeline
+    delivered = timeline.series.get("delivered_bytes")
+    if result.completed or not delivered:
+        return result
+    starts_us = [fault["at_us"] for fault in result.scenario.get("faults", [])]
+    events_us = [timeline.time_us[delivered.index(delivered[-1])], *starts_us]
+    last_us = max(time_us for time_us in events_us if time_us <= timeline.time_us[-1])
+    kept = bisect.bisect(timeline.time_us, 2 * last_us or math.inf)
+    shorter = Timeline(
+        time_us=timeline.time_us[:kept],
+        delivered_bytes=[plane[:kept] for plane in timeline.delivered_bytes],
+        deepest_queue_bytes=timeline.deepest_queue_bytes[:kept],
+        series={name: values[:kept] for name, values in timeline.series.items()},
+    )
+    return result.model_copy(update={"timeline": shorter})
+
+
+def time_panels(whole: Result) -> Iterator[Panel]:
     """Every chart of the timeline. A run that took no time has none."""
+    result = without_final_wait(whole)
     timeline = result.timeline
     if not (timeline.time_us and timeline.time_us[-1]):
         return
-    yield _throughput(result)
+    yield _throughput(result, whole.timeline.time_us[-1])
     yield _queue_depth(result)
     if any(name.startswith(_EV_PREFIX) and any(each) for name, each in timeline.series.items()):
         yield _ev_states(result)
@@ -69,7 +91,7 @@ def completion_times(result: Result) -> Panel | None:
     return Panel("Completion times", caption, [svg(axes)])
 
 
-def _throughput(result: Result) -> Panel:
+def _throughput(result: Result, end_us: float) -> Panel:
     edges, rates = rates_gbps(result)
     names = [f"plane {index}" for index in range(len(rates))]
     if len(rates) > _MOST_PLANES:
@@ -89,11 +111,14 @@ def _throughput(result: Result) -> Panel:
             textcoords="offset points",
             ha="right" if is_late else "left",
             color=BAD,
+            bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1},
             in_layout=False,
         )
     caption = "What each plane delivers to hosts, with headers, acknowledgements and repeats."
     if faults:
         caption += " A red line marks the start of a fault, and a dotted one its end."
+    if end_us > result.timeline.time_us[-1]:
+        caption += f" The run went on to {wording.number(end_us)} µs, with no more data delivered."
     legend = key([(name, colour(i)) for i, name in enumerate(names)]) if len(names) > 1 else None
     return Panel("Throughput by plane", caption, [svg(_from_zero(axes))], legend, wide=True)
 

@@ -6,7 +6,6 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 from markupsafe import Markup
 from matplotlib.colors import LinearSegmentedColormap, to_hex
@@ -15,7 +14,7 @@ from p4loom.report import wording
 from p4loom.report.blocks import Panel
 from p4loom.report.canvas import CHARACTER_WIDTH, Canvas, between, bowed
 from p4loom.report.layout import Layout, Plane, Point, lay_out
-from p4loom.report.loads import Load, Loads
+from p4loom.report.loads import Load, Loads, duration_us
 from p4loom.report.plotting import BAD, MUTED, key
 from p4loom.result import Result
 
@@ -28,6 +27,7 @@ _MOST_PLANES = 8
 _MOST_LINKS = 8000  # over all planes; a browser grows slow beyond
 _FULL_WIDTH, _HALF_WIDTH, _MARGIN = 1120, 550, 18
 _BOX_HEIGHT = 20
+_SHORTEST_CUT = 8  # characters; fewer of a name say nothing
 _EXPLANATIONS = {
     "two_sides": " Each host is drawn twice, once for each side.",
     **dict.fromkeys(("grid", "free", "circle"), " Hosts and their own links are not drawn."),
@@ -51,7 +51,7 @@ def fabric_map(result: Result, planes: list[Plane], loads: Loads) -> Panel:
     ]
     peak = max((load.utilisation for each in pairs for pair in each for load in pair), default=0)
     columns = 2 if len(layouts) > 1 else 1
-    marks, most, pictures = _marks(result.scenario), _MOST_LINKS // len(layouts), []
+    marks, most, pictures = _marks(result), _MOST_LINKS // len(layouts), []
     for number, (plane, layout) in enumerate(zip(planes, layouts, strict=False)):
         heading = f"plane {number}" if len(planes) > 1 else ""
         drawing = _Drawing(plane, layout, _HALF_WIDTH if columns > 1 else _FULL_WIDTH, heading)
@@ -78,12 +78,14 @@ def _drawable(plane: Plane, layout: Layout, loads: Loads) -> list[tuple[Load, Lo
     return sorted(pairs, key=lambda pair: max(load.utilisation for load in pair))
 
 
-def _marks(scenario: Mapping[str, Any]) -> dict[frozenset[str], str]:
+def _marks(result: Result) -> dict[frozenset[str], str]:
     """The fill for each node or pair of nodes that a fault strikes or the policy denies."""
-    denied = scenario.get("routing", {}).get("deny", [])
+    denied = result.scenario.get("routing", {}).get("deny", [])
     marks = {frozenset([each] if isinstance(each, str) else each): _DENIED_FILL for each in denied}
-    for fault in scenario.get("faults", []):
-        marks[frozenset(fault.get("link") or [fault.get("switch") or fault["host"]])] = _FAULT_FILL
+    for fault in result.scenario.get("faults", []):
+        if fault["at_us"] <= duration_us(result):
+            struck = fault.get("link") or [fault.get("switch") or fault["host"]]
+            marks[frozenset(struck)] = _FAULT_FILL
     return marks
 
 
@@ -108,7 +110,7 @@ class _Drawing:
         else:
             side = min(width - 110, 100 * math.sqrt(len(plane.switches)), 780)
             across, down = (len(set(each)) for each in zip(*layout.places.values(), strict=True))
-            stretch = 1 if layout.shape == "circle" else max(1.3, across / down)
+            stretch = {"circle": 1, "free": 2}.get(layout.shape) or max(1.3, across / down)
             self._extent = min(width - 110, side * stretch), min(side, (width - 110) / stretch)
             self._top += 14
         self.canvas = Canvas(width, self._top + self._extent[1] + _MARGIN, heading or "the fabric")
@@ -129,10 +131,10 @@ class _Drawing:
                 for share in shares
             ]
             curve = self._curve(a, b)
-            self.canvas.link((a, b), curve, strokes, "\n".join(map(_tip, pair)))
+            tip = "\n".join(map(_tip, pair))
             if fill := marks.get(frozenset((a, b))):
-                middle = between(between(curve[0], curve[2]), curve[1])
-                self._node(f"{a} - {b}", middle, (11, 11), fill)
+                self.canvas.link((a, b), curve, [(fill, thickest + 7)], tip)
+            self.canvas.link((a, b), curve, strokes, tip)
 
     def draw_nodes(self, marks: Mapping[frozenset[str], str]) -> None:
         places = [*self._layout.places.items()]
@@ -163,7 +165,7 @@ class _Drawing:
             return self._width / self._row_sizes[y]
         if self._layout.shape == "circle":
             return min(110, math.pi * self._extent[0] / switches)
-        return min(110, 0.6 * math.sqrt(self._extent[0] * self._extent[1] / switches))
+        return min(110, 0.7 * math.sqrt(self._extent[0] * self._extent[1] / switches))
 
     def _scaled(self, place: Point) -> Point:
         across, down = self._extent
@@ -190,12 +192,14 @@ class _Drawing:
 
 
 def _labels(names: list[str], most_characters: int) -> list[str]:
-    """The fullest form that fits and tells them apart: p0-leaf3, leaf3, 3, or nothing."""
+    """The fullest form that fits and tells them apart: p0-leaf3, leaf3 or 3; or else a stump."""
     for dropped in ("^$", "^[^-]*-", r"^.*\D"):
         labels = [re.sub(dropped, "", name) for name in names]
         if max(map(len, labels)) <= most_characters and len(set(labels)) == len(set(names)):
             return labels
-    return [""] * len(names)
+    if most_characters < _SHORTEST_CUT:
+        return [""] * len(names)
+    return [x if len(x) <= most_characters else f"{x[: most_characters - 1]}…" for x in names]
 
 
 def _tip(load: Load) -> str:

@@ -73,7 +73,7 @@ def lay_out(plane: Plane, spec: Mapping[str, Any]) -> Layout:
     """Rows for a Clos or a ZCube; a grid, a circle or free places for direct-connect fabrics."""
     if spec["kind"] == "torus":
         return _grid(plane, spec["dims"])
-    is_direct = spec["kind"] in ("random_regular", "boardfly", "lumorph")
+    is_direct = spec["kind"] in ("random_regular", "boardfly", "lumorph") and plane.switches[1:]
     if not is_direct and (tiers := plane.tiers()):
         return _tiers(plane, tiers)
     sides = plane.two_sides()

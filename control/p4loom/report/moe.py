@@ -53,7 +53,7 @@ def _busiest(loads: Mapping[str, list[float]], lower_bound: float | None) -> Pan
 def _ranking(loads: Mapping[str, list[float]]) -> Panel:
     axes = ranking_axes("token copies")
     for index, each in enumerate(loads.values()):
-        plot_ranked(axes, each or [0], colour(index))
+        plot_ranked(axes, each or [0], colour(index), 2 if index else 4.5)
     axes.set_ylim(bottom=0)
     legend = key([(name.replace("_", " "), colour(index)) for index, name in enumerate(loads)])
     caption = "Each direction of each link between switches."

@@ -82,7 +82,7 @@ def _link_panels(result: Result, loads: Loads) -> Iterator[Panel | None]:
         yield Panel("Planes", "What hosts sent into each.", table=table)
     if result.drops:
         drops = [(reason, f"{amount:,}") for reason, amount in result.drops.items()]
-        caption = "By the P4 counters, but for what the scenario's faults lost."
+        caption = "Those under 'fault' were lost to the scenario's faults; P4 counted the rest."
         yield Panel("Drops", caption, table=Table(("reason", "packets"), drops))
     if faults := result.scenario.get("faults"):
         listed = [(wording.fault(each), wording.fault_time(each)) for each in faults]

@@ -18,8 +18,8 @@ from p4loom.sweep.grid import Point, build_id
 from p4loom.sweep.worker import Answer, Worker
 
 CONNECT_TIMEOUT_S = 10
-_FETCH_TIMEOUT_S = 60
 _STOP_POLL_S = 0.5
+_INTERRUPTED = Answer(error="the sweep was interrupted")
 
 
 def run_on_cluster(
@@ -53,6 +53,7 @@ def run_on_cluster(
                 future.release()
         finally:
             if running and client.status == "running":
+                client.cancel(list(running))
                 stop.set()  # cancelling a task does not end one that has begun
 
 
@@ -65,6 +66,8 @@ def run_point(scenario: str, files: dict[str, list[str]], build: str, stop_event
         return Answer(error=f"the Dask worker has p4loom {build_id()}, and the sweep has {build}")
     distributed = _import_distributed()
     original, stop = json.loads(scenario), distributed.Event(stop_event)
+    if stop.is_set():
+        return _INTERRUPTED
     with (
         tempfile.TemporaryDirectory(prefix="p4loom-") as scratch,
         closing(Worker()) as worker,
@@ -73,12 +76,12 @@ def run_point(scenario: str, files: dict[str, list[str]], build: str, stop_event
         places = {key: Path(scratch, key, name) for key, (name, _) in files.items()}
         for key, place in places.items():
             place.parent.mkdir()
-            place.write_bytes(distributed.Variable(files[key][1]).get(timeout=_FETCH_TIMEOUT_S))
+            place.write_bytes(distributed.Variable(files[key][1]).get(CONNECT_TIMEOUT_S))
         worker.send(load(original, places).model_dump(mode="json"))
         selector.register(worker, selectors.EVENT_READ)
         while not selector.select(_STOP_POLL_S):
             if stop.is_set():
-                return Answer(error="the sweep was interrupted")
+                return _INTERRUPTED
         answer = worker.receive()
     if answer.error:
         return answer

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -29,13 +31,13 @@ class Worker:
     """The parent's end. It can be waited on with `selectors`."""
 
     def __init__(self) -> None:
-        # In a session of its own it does not see Ctrl-C, which is the parent's to handle.
+        # In a process group of its own it does not see Ctrl-C, which is the parent's to handle.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
-            start_new_session=True,
+            process_group=0,
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._answers = self._process.stdin, self._process.stdout
@@ -79,9 +81,17 @@ class Worker:
 def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing which a library prints is taken for an answer
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen() -> None:
+        for line in sys.stdin.buffer:
+            requests.put(line)
+        os._exit(0)  # the parent has been killed, and nobody waits for the present run
+
+    threading.Thread(target=listen, daemon=True).start()
     from p4loom.runner import run
 
-    for line in sys.stdin.buffer:
+    while line := requests.get():
         try:
             answer = run(json.loads(line)).model_dump_json()
         except P4loomError as error:
@@ -93,5 +103,4 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly if the parent has been killed
     _serve()
