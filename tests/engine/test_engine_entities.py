@@ -172,6 +172,18 @@ def test_a_one_shot_action_set(device):
     assert read(device, table_entry=entry("by_selector")) == [use]
 
 
+def test_a_member_leaves_its_group_while_its_watch_port_is_down(device):
+    actions = [
+        {"action": action("set_selector", n), "weight": 1, "watch_port": bytes([n])} for n in (1, 2)
+    ]
+    choice = {"action_profile_action_set": {"action_profile_actions": actions}}
+    write(device, insert(table_entry=entry("by_selector", exact(1, 1), action=choice)))
+    device.watch_ports(is_up=lambda port: port != 2)
+    assert shares(device) == {1: 4}
+    device.watch_ports(is_up=lambda port: True)
+    assert shares(device) == {1: 2, 2: 2}
+
+
 def test_groups_and_sessions_are_read_back_and_deleted():
     device, updates = (
         device_with("paths"),

@@ -262,3 +262,22 @@ def test_a_vlan_tagged_frame_crosses_a_veth_whole_and_is_captured(tmp_path):
     assert received[11:] == sent[4:]
     assert (tmp_path / "port_in.pcap").read_bytes()[40:] == sent
     assert (tmp_path / "port_out.pcap").read_bytes()[40:] == received
+
+
+CARRIER = """
+import os, subprocess, time
+from p4loom.engine.server.ports import Interfaces
+os.environ["PATH"] += ":/usr/sbin:/sbin"
+subprocess.run("ip link add port type veth peer name host && ip link set port up", shell=True)
+ports = Interfaces({1: "port"})
+for command, down in (("set host up", False), ("set host down", True), ("delete port", True)):
+    subprocess.run(["ip", "link", *command.split()], check=True)
+    while ports.is_down(1) != down:
+        time.sleep(0.01)
+    ports.send(1, bytes(60))
+"""
+
+
+@pytest.mark.namespaces
+def test_a_port_follows_its_carrier_and_drops_without_one():
+    subprocess.run(["unshare", "-Urn", sys.executable, "-c", CARRIER], check=True, timeout=60)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from finsy.proto import p4i, p4r
 
@@ -85,6 +85,11 @@ class Device:
             else:
                 _log.warning("packet dropped: %s", text)
         return self._entities.due(now_ns) if self._entities else []
+
+    def watch_ports(self, is_up: Callable[[int], bool]) -> None:
+        """Take selector members whose `watch_port` is down out of their groups, until it is up."""
+        if self._entities:
+            self._entities.watch_ports(is_up)
 
     def acknowledge(self, acknowledgement: p4r.DigestListAck) -> None:
         """Let the digests of a list be sent again."""

@@ -1,5 +1,8 @@
+from typing_extensions import disjoint_base
+
 GUARD_PAGES: str
 
+@disjoint_base
 class Region:
     @property
     def size(self) -> int: ...

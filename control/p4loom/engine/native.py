@@ -41,7 +41,10 @@ def load_code(bmv2_json: bytes) -> Code:
     """The program's native code, from this process, from the disk, or compiled now."""
     program = Program(bmv2_json)
     key = hashlib.sha256(_compiler_identity() + bmv2_json).digest()
-    path = cache_folder("engine") / f"{key.hex()}.bin"
+    try:
+        path = cache_folder("engine") / f"{key.hex()}.bin"
+    except RuntimeError:  # this user has no home folder
+        return Code(program, compile_program(program))
     object_code = _read_cached(path, key)
     if object_code is None:
         object_code = compile_program(program)

@@ -11,14 +11,14 @@ MOST_PASSES: int
 
 @disjoint_base
 class Switch:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         *,
         drop_port: int = ...,
         priority_queues: int = ...,
         tick_ns: int = ...,
         seed: int = ...,
-    ) -> None: ...
+    ) -> Switch: ...
     @property
     def state(self) -> Region: ...
     @property

@@ -1,3 +1,4 @@
+# cython: auto_pickle=False, autotestdict=False
 """The v1model packet loop: generated stages, and between them what simple_switch does itself."""
 
 from array import array
@@ -10,7 +11,7 @@ from p4loom.engine.abi cimport Packet, Shared
 from p4loom.engine.memory cimport Region
 from p4loom.engine.tables cimport Table
 
-from p4loom.engine.memory import GUARD_PAGES
+from p4loom.engine.memory import GUARD_PAGES as _GUARD_PAGES
 
 cdef enum:
     # standard_metadata.instance_type
@@ -60,13 +61,11 @@ cdef bytes pack_replicas(replicas):
 cdef class Switch:
     """One switch. It drops every frame until a program is loaded."""
 
-    def __init__(self, *, drop_port=511, priority_queues=1, tick_ns=1000, seed=0):
+    def __cinit__(self, *, drop_port=511, priority_queues=1, tick_ns=1000, seed=0):
         self.drop_port = drop_port
         self.priority_queues = priority_queues
         self.tick_ns = tick_ns
         self.seed = seed & 0xFFFFFFFFFFFFFFFF
-
-    def __cinit__(self):
         self.deferred = []
         self.reports = []
         self.groups = {}
@@ -132,7 +131,7 @@ cdef class Switch:
             raise RuntimeError("a switch cannot take a frame while it forwards another")
         if not self.shared:
             return outputs
-        if GUARD_PAGES:
+        if _GUARD_PAGES:
             fenced = Region(length)
             data = <uint8_t*>memcpy(fenced.start, data, length)
         if lookups is not None:

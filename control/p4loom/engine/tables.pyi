@@ -19,6 +19,7 @@ class Entry:
     record: Any
     counts: tuple[int, int]
     meter: bytes
+    def __new__(cls, key_bytes: int, data_bytes: int, target: _Target) -> Entry: ...
     def assign(self, target: _Target) -> None: ...
 
 @final

@@ -1,3 +1,4 @@
+# cython: auto_pickle=False, autotestdict=False
 """Match tables. Every match kind uses tuple space search: one hash table for each distinct mask.
 
 A key is an integer that holds the table's fields side by side. A match is the tuple
@@ -145,6 +146,7 @@ cdef class Member:
     cdef Choice* choice
     cdef size_t data_bytes
     cdef tuple members
+    cdef object __weakref__
 
     def __cinit__(self, size_t data_bytes):
         self.choice = <Choice*>allocate(sizeof(Choice) + data_bytes)
@@ -188,8 +190,11 @@ cdef class Entry:
     cdef Member member
     cdef public object record
 
-    def __init__(self):
-        raise TypeError("entries are made by Table.insert")
+    def __cinit__(self, size_t key_bytes, size_t data_bytes, target):
+        self.row = <Row*>allocate(sizeof(Row) + key_bytes + sizeof(Choice) + data_bytes)
+        self.own_choice = <Choice*>words_after(self.row, sizeof(Row) + key_bytes)
+        self.data_bytes = data_bytes
+        self.assign(target)
 
     def __dealloc__(self):
         if self.row:
@@ -231,15 +236,6 @@ cdef class Entry:
         memcpy(self.row.meter, <char*>cell, sizeof(Meter))
 
 
-cdef Entry new_entry(size_t key_bytes, size_t data_bytes, target):
-    cdef Entry entry = Entry.__new__(Entry)
-    entry.row = <Row*>allocate(sizeof(Row) + key_bytes + sizeof(Choice) + data_bytes)
-    entry.own_choice = <Choice*>words_after(entry.row, sizeof(Row) + key_bytes)
-    entry.data_bytes = data_bytes
-    entry.assign(target)
-    return entry
-
-
 @cython.no_gc
 cdef class Table:
     """The entries of one table of one switch."""
@@ -273,7 +269,7 @@ cdef class Table:
 
     def set_default(self, target):
         """What a miss does."""
-        cdef Entry entry = new_entry(0, self.data_bytes, target)
+        cdef Entry entry = Entry(0, self.data_bytes, target)
         self.index.default = entry.row.choice
         self.default_target = entry
 
@@ -283,7 +279,7 @@ cdef class Table:
         if match in self.entries or not 0 <= priority < 1 << 31:
             raise ValueError("the entry exists, or its priority is out of range")
         cdef size_t words = self.index.words
-        cdef Entry entry = new_entry(self.key_bytes, self.data_bytes, target)
+        cdef Entry entry = Entry(self.key_bytes, self.data_bytes, target)
         cdef Row* row = entry.row
         cdef uint64_t* key = words_after(row, sizeof(Row))
         write_words(key, value & mask, words)

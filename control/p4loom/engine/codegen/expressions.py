@@ -18,7 +18,7 @@ from p4loom.engine.codegen.places import (
     VarbitPlace,
 )
 from p4loom.engine.document import Node
-from p4loom.engine.layout import MOST_FIELD_BITS, VALIDITY, Field, field_of
+from p4loom.engine.layout import MOST_FIELD_BITS, VALIDITY, Field, Storage, field_of
 from p4loom.engine.matching import Action
 from p4loom.engine.program import Array
 
@@ -246,7 +246,9 @@ def check_alike(left: Sequence[HeaderPlace], right: Sequence[HeaderPlace], node:
 
     def shape(places: Sequence[HeaderPlace]) -> list[list[tuple[int, bool]]]:
         types = [place.header.type for place in places]
-        return [[(each.width, each is kind.varbit) for each in kind.fields] for kind in types]
+        return [
+            [(each.width, each.storage is Storage.VARBIT) for each in kind.fields] for kind in types
+        ]
 
     if shape(left) != shape(right):
         node.fail("the headers are of different types")

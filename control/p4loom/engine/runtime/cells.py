@@ -42,6 +42,8 @@ def decode_rates(config: p4r.MeterConfig | None) -> bytes:
     """A meter's cell. No config resets the meter."""
     if config is None:
         return pack_meter(None)
+    if config.eburst:
+        raise Refusal(Code.UNIMPLEMENTED, "v1model's meters have two rates, and no excess burst")
     rates = Rates(config.cir, config.cburst, config.pir, config.pburst)
     if min(rates) < 0 or rates.committed_rate > rates.peak_rate:
         raise invalid("a meter's rates and bursts cannot be negative, nor its CIR above its PIR")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from finsy.proto import p4r
@@ -90,6 +90,11 @@ class Entities:
             notification = p4r.IdleTimeoutNotification(table_entry=idle, timestamp=now_ns)
             messages.append(p4r.StreamMessageResponse(idle_timeout_notification=notification))
         return messages
+
+    def watch_ports(self, is_up: Callable[[int], bool]) -> None:
+        """Bring selector groups up to date with the ports that their members watch."""
+        for profile in self._profiles.values():
+            profile.set_ports_down({port for port in profile.watched_ports() if not is_up(port)})
 
     def _find(self, form: str, wanted: Any) -> Iterable[Any]:
         match form:

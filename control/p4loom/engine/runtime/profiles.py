@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from finsy.proto import p4i, p4r
 
@@ -15,6 +16,9 @@ from p4loom.engine.runtime.status import DELETE, INSERT, Code, Refusal, check_pr
 from p4loom.engine.tables import Member
 
 MOST_GROUP_WEIGHT = 1 << 16
+
+# One unit of a member's weight in a group, and the port that it watches.
+_Slot = tuple[Member, int | None]
 
 
 @dataclass
@@ -44,6 +48,8 @@ class Profile:
         self._groups: dict[int, _Group] = {}
         self._users: Counter[tuple[str, int]] = Counter()
         self._handles = itertools.count()
+        self._watching: WeakKeyDictionary[Member, list[_Slot]] = WeakKeyDictionary()
+        self._ports_down: frozenset[int] = frozenset()
 
     def write_member(self, kind: int, message: p4r.ActionProfileMember) -> None:
         """Insert, modify or delete a member."""
@@ -78,7 +84,7 @@ class Profile:
                 old.target if old else Member(self._data_bytes), p4r.ActionProfileGroup()
             )
             group.message.CopyFrom(message)
-            group.target.set_members(self._in_handle_order(message))
+            self._fill(group.target, self._in_handle_order(message))
             self._groups[identifier] = group
             self._users.update(("member", each.member_id) for each in message.members)
         if old:
@@ -101,7 +107,7 @@ class Profile:
     def resolve(self, action: p4r.TableAction) -> Member:
         """What an entry with this action points to. An action set is put in canonical form."""
         if action.HasField("action_profile_action_set"):
-            return self._one_shot(action.action_profile_action_set.action_profile_actions)
+            return self._one_shot(action.action_profile_action_set)
         if action.HasField("action"):
             raise invalid(f"a table that uses {self._info.preamble.name} takes a member or a group")
         what, identifier = _use(action)
@@ -114,31 +120,50 @@ class Profile:
         """Note that an entry has begun (+1) or ceased (-1) to have this action."""
         self._users[_use(action)] += change
 
-    def _one_shot(self, actions: Sequence[p4r.ActionProfileAction]) -> Member:
+    def watched_ports(self) -> set[int]:
+        """The ports on which some member's place in a group depends."""
+        return {port for slots in self._watching.values() for _, port in slots if port is not None}
+
+    def set_ports_down(self, ports: Set[int]) -> None:
+        """Take the members that watch these ports out of their groups, and put the rest back."""
+        if ports != self._ports_down:
+            self._ports_down = frozenset(ports)
+            for group, slots in list(self._watching.items()):
+                self._fill(group, slots)
+
+    def _fill(self, group: Member, slots: list[_Slot]) -> None:
+        group.set_members(member for member, port in slots if port not in self._ports_down)
+        self._watching.pop(group, None)
+        if any(port is not None for _, port in slots):
+            self._watching[group] = slots
+
+    def _one_shot(self, action_set: p4r.ActionProfileActionSet) -> Member:
         self._check_selector()
+        if action_set.action_selection_mode == action_set.RANDOM:
+            raise Refusal(Code.UNIMPLEMENTED, "members are chosen by hash, never at random")
+        actions = action_set.action_profile_actions
         if self._members or self._groups:
             raise invalid("action sets cannot be mixed with members and groups")
         self._check_weights([each.weight for each in actions], 0)
-        members = []
+        slots: list[_Slot] = []
         for each in actions:
             call = decode_call(self._codecs, each.action, default=False)
             each.action.Clear()
             encode_call(self._codecs, call, each.action)
             member = Member(self._data_bytes)
             member.set_action(*call)
-            members += [member] * each.weight
-        group = Member(self._data_bytes)
-        group.set_members(members)
+            slots += [(member, _watched(each))] * each.weight
+        self._fill(group := Member(self._data_bytes), slots)
         return group
 
-    def _in_handle_order(self, message: p4r.ActionProfileGroup) -> list[Member]:
-        slots: dict[int, Member] = {}
+    def _in_handle_order(self, message: p4r.ActionProfileGroup) -> list[_Slot]:
+        slots: dict[int, _Slot] = {}
         for each in sorted(message.members, key=lambda each: each.member_id):
             member = self._members[each.member_id]
             member.handles += itertools.islice(
                 self._handles, max(0, each.weight - len(member.handles))
             )
-            slots |= dict.fromkeys(member.handles[: each.weight], member.target)
+            slots |= dict.fromkeys(member.handles[: each.weight], (member.target, _watched(each)))
         return [slots[handle] for handle in sorted(slots)]
 
     def _check_group(self, message: p4r.ActionProfileGroup, old: _Group | None) -> None:
@@ -175,6 +200,12 @@ class Profile:
     def _check_unused(self, what: str, identifier: int) -> None:
         if self._users[what, identifier]:
             raise Refusal(Code.FAILED_PRECONDITION, f"{what} {identifier} is still in use")
+
+
+def _watched(member: p4r.ActionProfileAction | p4r.ActionProfileGroup.Member) -> int | None:
+    if member.watch_port:
+        return int.from_bytes(member.watch_port)
+    return member.watch if member.HasField("watch") else None
 
 
 def _use(action: p4r.TableAction) -> tuple[str, int]:

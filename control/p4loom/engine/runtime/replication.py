@@ -76,6 +76,8 @@ def _key(message: p4r.PacketReplicationEngineEntry) -> tuple[str, int]:
 def _decode(replicas: Iterable[p4r.Replica]) -> list[tuple[int, int]]:
     pairs = []
     for replica in replicas:
+        if replica.backup_replicas:
+            raise Refusal(Code.UNIMPLEMENTED, "backup replicas are not supported")
         port = (
             to_number(replica.port, 32, "port") if replica.HasField("port") else replica.egress_port
         )

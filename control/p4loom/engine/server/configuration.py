@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
-from finsy.proto import p4r
+from finsy.proto import p4i, p4r
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from p4loom.engine.device import Device
-from p4loom.engine.runtime.status import Code, Refusal, invalid
+from p4loom.engine.runtime.status import DELETE, INSERT, MODIFY, Code, Refusal, invalid
 from p4loom.errors import InputError
 
 _Set = p4r.SetForwardingPipelineConfigRequest
@@ -46,7 +47,7 @@ class Configuration:
         except InputError as error:
             raise invalid(str(error)) from None
         if action == _Set.RECONCILE_AND_COMMIT and self._config is not None:
-            _carry_over(self.managed, self._config, device)
+            _carry_over(self.managed, self._config.p4info, device)
         if action != _Set.VERIFY:
             self.managed, self._config = device, request.config
         if commits:
@@ -72,7 +73,7 @@ def _json_of(device_config: bytes) -> bytes:
     if device_config.lstrip().startswith(b"{"):
         return device_config
     try:
-        fields = list(UnknownFieldSet(Empty.FromString(device_config)))
+        fields: Any = UnknownFieldSet(Empty.FromString(device_config))
     except DecodeError:
         return device_config
     for field in fields:
@@ -81,40 +82,36 @@ def _json_of(device_config: bytes) -> bytes:
     return device_config
 
 
-def _carry_over(old: Device, config: p4r.ForwardingPipelineConfig, new: Device) -> None:
+def _carry_over(old: Device, p4info: p4i.P4Info, new: Device) -> None:
     """Copy what controllers wrote, in an order in which nothing refers to what comes later."""
-    tables = config.p4info.tables
-    everything = [
-        p4r.Entity(action_profile_member={}),
-        p4r.Entity(action_profile_group={}),
-        p4r.Entity(packet_replication_engine_entry={"multicast_group_entry": {}}),
-        p4r.Entity(packet_replication_engine_entry={"clone_session_entry": {}}),
-        p4r.Entity(digest_entry={}),
-        p4r.Entity(table_entry={"counter_data": {}, "meter_config": {}}),
-        *(
-            p4r.Entity(table_entry={"table_id": table.preamble.id, "is_default_action": True})
-            for table in tables
-            if not (table.const_default_action_id or table.implementation_id)
-        ),
-        p4r.Entity(counter_entry={}),
-        p4r.Entity(meter_entry={}),
-        p4r.Entity(value_set_entry={}),
+    inserted: list[dict[str, Any]] = [
+        {"action_profile_member": {}},
+        {"action_profile_group": {}},
+        {"packet_replication_engine_entry": {"multicast_group_entry": {}}},
+        {"packet_replication_engine_entry": {"clone_session_entry": {}}},
+        {"digest_entry": {}},
     ]
-    preloaded = {table.preamble.id for table in tables if table.has_initial_entries}
-    updates = []
-    for entity in old.read(everything):
-        entry = entity.table_entry
-        always_exists = entity.WhichOneof("entity") in (
-            "counter_entry",
-            "meter_entry",
-            "value_set_entry",
-        )
-        if entry.is_default_action or always_exists:
-            updates.append(p4r.Update(type=p4r.Update.MODIFY, entity=entity))
-        elif not entry.is_const:
-            if entry.table_id in preloaded:
-                new.write([p4r.Update(type=p4r.Update.DELETE, entity=entity)])
-            updates.append(p4r.Update(type=p4r.Update.INSERT, entity=entity))
-    for status in new.write(updates):
-        if status.canonical_code:
-            raise invalid(f"the forwarding state does not fit the new config: {status.message}")
+    modified: list[dict[str, Any]] = [
+        {"counter_entry": {}},
+        {"meter_entry": {}},
+        {"value_set_entry": {}},
+    ]
+    preloaded: list[dict[str, Any]] = []
+    for table in p4info.tables:
+        entries = {"table_id": table.preamble.id, "counter_data": {}, "meter_config": {}}
+        if not table.is_const_table:
+            inserted.append({"table_entry": entries})
+            preloaded += [{"table_entry": entries}] * table.has_initial_entries
+        if not (table.const_default_action_id or table.implementation_id):
+            modified.append(
+                {"table_entry": {"table_id": table.preamble.id, "is_default_action": True}}
+            )
+    for kind, source, wanted in (
+        (DELETE, new, preloaded),
+        (INSERT, old, inserted),
+        (MODIFY, old, modified),
+    ):
+        entities = source.read([p4r.Entity(**fields) for fields in wanted])
+        for status in new.write([p4r.Update(type=kind, entity=entity) for entity in entities]):
+            if status.canonical_code:
+                raise invalid(f"the forwarding state does not fit the new config: {status.message}")

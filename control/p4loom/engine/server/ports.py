@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import fcntl
 import socket
 import struct
 import time
@@ -18,7 +19,9 @@ Receive = Callable[[int, bytes], None]
 # Frames taken from one source before the other sources, and gRPC, get a turn.
 _BURST = 64
 
-# From linux/if_packet.h and linux/if_ether.h.
+# From the Linux headers.
+_SIOCGIFFLAGS, _IFF_RUNNING = 0x8913, 0x40
+_FLAGS_REQUEST = struct.Struct("16sH22x")
 _ETH_P_ALL = 3
 _SOL_PACKET = 263
 _PACKET_ADD_MEMBERSHIP, _PACKET_MR_PROMISC = 1, 1
@@ -42,6 +45,9 @@ class Ports(Protocol):
 
     def send(self, port: int, frame: bytes) -> None:
         """Send a frame, if the port is one of these."""
+
+    def is_down(self, port: int) -> bool:
+        """Whether the port is one of these, and has no carrier."""
 
     def close(self) -> None:
         """Release the sockets."""
@@ -69,6 +75,18 @@ class Interfaces:
                 self._captures[port, "out"].write(frame)
             with contextlib.suppress(OSError):
                 self._sockets[port].send(frame)
+
+    def is_down(self, port: int) -> bool:
+        if (source := self._sockets.get(port)) is None:
+            return False
+        try:
+            request = _FLAGS_REQUEST.pack(source.getsockname()[0].encode(), 0)
+            return (
+                not _FLAGS_REQUEST.unpack(fcntl.ioctl(source, _SIOCGIFFLAGS, request))[1]
+                & _IFF_RUNNING
+            )
+        except OSError:  # the interface has been deleted
+            return True
 
     def close(self) -> None:
         for source in self._sockets.values():
@@ -149,6 +167,9 @@ class Nanomsg:
 
     def send(self, port: int, frame: bytes) -> None:
         self._send(_NANOMSG_HEADER.pack(_OUT_OF_SWITCH, port, len(frame)) + frame)
+
+    def is_down(self, port: int) -> bool:
+        return False
 
     def close(self) -> None:
         asyncio.get_running_loop().remove_reader(self._socket.recv_fd)

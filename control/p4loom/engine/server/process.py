@@ -20,7 +20,7 @@ from p4loom.engine.server.service import Service
 from p4loom.errors import InputError, RunError
 from p4loom.files import read_bytes, read_text
 
-_NOTIFY_PERIOD_S = 0.05
+_POLL_PERIOD_S = 0.05
 _GRPC_OPTIONS = (
     ("grpc.max_receive_message_length", 256 << 20),
     ("grpc.so_reuseport", 0),  # or two switches would silently share an address
@@ -85,9 +85,9 @@ async def _serve(
         stack.push_async_callback(server.stop, None)
         on_ready(port)
         while not stopping.is_set():
-            service.notify()
+            service.poll()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), _NOTIFY_PERIOD_S)
+                await asyncio.wait_for(stopping.wait(), _POLL_PERIOD_S)
 
 
 def _listen(server: Any, settings: Settings) -> int:

@@ -53,9 +53,16 @@ class Service:
                 with contextlib.suppress(Refusal):
                     primary.send(p4r.StreamMessageResponse(packet=device.decode_packet_in(output)))
         if device.switch.reports:
-            self.notify()
+            self._notify()
 
-    def notify(self) -> None:
+    def poll(self) -> None:
+        """What must be done even while no frame arrives."""
+        self._configuration.forwarding.watch_ports(
+            lambda port: not any(ports.is_down(port) for ports in self._ports)
+        )
+        self._notify()
+
+    def _notify(self) -> None:
         """Send the digests and idle timeouts that are due."""
         device = self._configuration.forwarding
         for message in device.notifications(time.monotonic_ns() - self._started_ns):
