@@ -20,8 +20,11 @@ def drained(switch):
 
 
 def unannounced(switch):
-    faults = [{"kind": "switch_down", "switch": switch}]
-    return {"routing": {"longer_paths": "always", "evs": 16}, "faults": faults}
+    return {"routing": {"evs": 16}, "faults": [{"kind": "switch_down", "switch": switch}]}
+
+
+def unannounced_with_detours_in_use(switch):
+    return unannounced(switch) | {"routing": {"longer_paths": "always", "evs": 16}}
 
 
 def delivered(result):
@@ -50,7 +53,7 @@ def test_all_to_all():
     assert delivered(run({"topology": ZCUBE, "workload": ALL_TO_ALL})) == 32 * 31
 
 
-@pytest.mark.parametrize("failure", [drained, unannounced])
+@pytest.mark.parametrize("failure", [drained, unannounced, unannounced_with_detours_in_use])
 @pytest.mark.parametrize(
     "switch",
     ["s1", "s2", *(pytest.param(each, marks=pytest.mark.campaign) for each in SWITCHES[2:])],
@@ -60,6 +63,18 @@ def test_all_to_all_with_any_switch_down(failure, switch):
     assert delivered(result) == 32 * 31
     carried = [link.sent_bytes[1] for link in result.links if link.b == switch and link.a[0] == "h"]
     assert carried == [0] * 8
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        {"routing": {"deny": [["s1", "s2"]]}},
+        {"faults": [{"kind": "link_down", "link": ["s1", "s2"], "at_us": 1}]},
+    ],
+    ids=["drained", "unannounced"],
+)
+def test_all_to_all_with_a_link_down(failure):
+    assert delivered(run({"topology": ZCUBE, "workload": ALL_TO_ALL, **failure})) == 32 * 31
 
 
 def on_bmv2(settings):
