@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 
 class FlowResult(BaseModel):
@@ -29,6 +29,9 @@ class PacketCounts(BaseModel):
 
 class Outcome(BaseModel):
     """The part of a result that the workload knows."""
+
+    # JSON has no infinity, and the usual null in its place would not read back as a figure.
+    model_config = ConfigDict(ser_json_inf_nan="strings")
 
     completed: bool
     verified: bool

@@ -26,6 +26,12 @@ def test_version_1_opens_draws_and_runs():
     assert again.verified and (again.seed, again.hosts) == (4, result.hosts)
 
 
+def test_an_infinite_figure_reads_back(tiny_result, tmp_path):
+    result = tiny_result.model_copy(update={"figures": {"largest_error": float("inf")}})
+    (tmp_path / "result.json").write_text(result.model_dump_json())
+    assert p4loom.read_result(tmp_path) == result
+
+
 @pytest.mark.parametrize("name", READY)
 def test_a_ready_scenario_comes_back_from_its_dump(name):
     dump = p4loom.load(name).model_dump(mode="json")

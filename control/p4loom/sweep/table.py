@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -30,7 +31,8 @@ class Row:
     def of(cls, labels: dict[str, Any], result: Result, file: str) -> Row:
         """The row of a point that ran."""
         metrics = {} if result.completion_us is None else {"completion_us": result.completion_us}
-        metrics |= result.figures | {f"{kind}_packets": amount for kind, amount in result.packets}
+        metrics |= {name: value for name, value in result.figures.items() if math.isfinite(value)}
+        metrics |= {f"{kind}_packets": amount for kind, amount in result.packets}
         if result.completed and result.verified:
             return cls(labels, result.seed, "passed", metrics, file=file)
         return cls(labels, result.seed, "failed", metrics, wording.verdict(result), file)
