@@ -62,7 +62,7 @@ cdef class MrcReceiver(Receiver):
     cdef int on_packet(
         self, int port, const uint8_t* frame, Packet* packet, int64_t now_ns
     ) except -1:
-        cdef int64_t sequence = wire.unwrap(packet.psn, self.first_psn, self.expected)
+        cdef int64_t sequence = wire.unwrap(packet.psn, self.first_psn, self.highest)
         cdef int refusal
         if packet.opcode == wire.PROBE:
             return self.report_all(port, frame, packet, self.highest)

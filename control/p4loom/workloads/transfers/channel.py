@@ -22,6 +22,7 @@ Done = Callable[[int], None]
 
 _PSNS = 2**24
 _MOST_VALUES = 8192
+_MOST_SWITCHES = 62
 
 
 class _Countdown:
@@ -136,6 +137,10 @@ class Channel:
 
     def _fill(self, table: RouteTable, values: list[EntropyValue]) -> None:
         for value, path in values:
+            if len(path.switches) > _MOST_SWITCHES:
+                cause = f"the path from {self.src} to {self.dst} has {len(path.switches)} switches"
+                limit = f"the hop limit allows {_MOST_SWITCHES}"
+                raise self._hosts.plan.scenario.error(("topology",), f"{cause}; {limit}")
             table.add(value, path, self._hosts.describe)
 
     def _connect(self, index: int, values: list[EntropyValue]) -> _Stripe:
