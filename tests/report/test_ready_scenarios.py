@@ -47,6 +47,17 @@ def test_a_name_stands_for_its_file_in_other_commands(cli, tmp_path):
     assert cli("topo", "show", "zcube", "--json").json["switches"] == 8
 
 
+def test_a_path_set_on_a_ready_scenario_is_found_in_the_present_folder(tmp_path):
+    (tmp_path / "mine.npz").touch()
+    (tmp_path / "granite-experts.npz").touch()
+    for change in (
+        {"workload.trace": "mine.npz"},
+        {"workload": {"kind": "moe", "trace": "mine.npz"}},
+    ):
+        assert p4loom.load("mox", change).workload.trace == tmp_path / "mine.npz"
+    assert p4loom.load("mox", {"seed": 1}).workload.trace.parent == ready_files()["mox"].parent
+
+
 def test_a_users_file_comes_before_a_ready_name(tmp_path):
     (tmp_path / "zcube").write_text("graph { a -- b }")
     assert p4loom.load("zcube").topology.kind == "file"

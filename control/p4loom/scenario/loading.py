@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ def load(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> 
         data = _replaced(data, dotted.split("."), value, dotted)
     loaded = source.validate(Scenario, _with_default_workload(data))
     loaded._source = source
+    if overrides and (found_here := _overridden_paths_here(loaded, overrides)):
+        return load(loaded, found_here)
     return loaded
 
 
@@ -66,6 +69,17 @@ def input_files(scenario: Scenario) -> dict[str, Path]:
                 yield from paths(item, f"{key}.{part}")
 
     return dict(paths(scenario.model_dump(), ""))
+
+
+def _overridden_paths_here(scenario: Scenario, overrides: Mapping[str, Any]) -> dict[str, Path]:
+    """A path typed after `--set` that is not beside the scenario may be in the present folder."""
+    folder = (scenario._source.file or Path("-")).parent.absolute()
+    found = {}
+    for key, path in input_files(scenario).items():
+        is_overridden = any(f"{key}.".startswith(f"{dotted}.") for dotted in overrides)
+        if is_overridden and not os.path.lexists(path) and path.is_relative_to(folder):
+            found[key] = path.relative_to(folder).absolute()
+    return {key: path for key, path in found.items() if os.path.lexists(path)}
 
 
 def _read(file: Path) -> tuple[Source, Any]:
