@@ -46,6 +46,10 @@ def test_a_second_apply_writes_nothing(apply, switches):
     assert batches == [len(switch.batches) for switch in switches.values()]
 
 
+def test_an_inventory_and_a_lab_together_are_refused(apply):
+    assert apply("--lab", "default").status == 2
+
+
 def test_the_diff_names_each_entry(apply):
     apply()
     lines = apply("--dry-run", *DENY).out.splitlines()

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from p4loom.cli.common import JsonFlag, ScenarioFile, SetOption, note, out, print_json
-from p4loom.errors import InputError
 
 if TYPE_CHECKING:
     from p4loom.controller.loading import Applied
@@ -44,8 +43,6 @@ def apply(
     from p4loom.lab.applying import apply as apply_scenario
     from p4loom.scenario.loading import load, parse_overrides
 
-    if inventory and lab:
-        raise InputError("give --inventory or --lab, not both")
     scenario = load(file, parse_overrides(settings))
     options = ApplyOptions(dry_run, force, timeout_s, election_id)
     applied = apply_scenario(scenario, inventory=inventory, lab=lab, options=options)

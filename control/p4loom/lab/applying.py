@@ -6,6 +6,7 @@ from pathlib import Path
 
 from p4loom.controller.inventory import read_inventory
 from p4loom.controller.loading import Applied, ApplyOptions, apply_deployment
+from p4loom.errors import InputError
 from p4loom.lab.folder import DEFAULT_LAB
 from p4loom.lab.lasting import Lab
 from p4loom.scenario.loading import ScenarioLike, load
@@ -20,6 +21,8 @@ def apply(
     options: ApplyOptions | None = None,
 ) -> Applied:
     """Write what differs to the switches that `inventory` lists, or else to those of the lab."""
+    if inventory and lab:
+        raise InputError("give an inventory or a lab, not both")
     scenario = load(scenario)
     if inventory is None:
         with Lab.open(lab or DEFAULT_LAB) as running:
