@@ -98,7 +98,9 @@ class FakeSwitch(p4r_grpc.P4RuntimeServicer):
 
     def Read(self, request, context):
         self.awake.wait()
-        yield p4r.ReadResponse(entities=self.entities.values())
+        kinds = {entity.WhichOneof("entity") for entity in request.entities}
+        found = [each for each in self.entities.values() if each.WhichOneof("entity") in kinds]
+        yield p4r.ReadResponse(entities=found)
 
     def Write(self, request, context):
         self._require_primary(request, context)

@@ -5,11 +5,13 @@ import subprocess
 import threading
 import time
 
+import finsy as fy
 import grpc
 import pytest
 from finsy.proto import p4r
 
 from p4loom.controller.grpc_client import GrpcClient, Tls
+from p4loom.controller.loading import load_switch
 from p4loom.errors import RunError
 from p4loom.pipeline.entries import entry
 from p4loom.pipeline.program import load_program
@@ -28,7 +30,7 @@ def test_long_writes_are_split_into_batches(start_switch):
     switch = start_switch()
     with GrpcClient("leaf0", switch.address) as client:
         client.write(routes(450))
-        assert len(client.read([p4r.Entity()])) == 450
+        assert len(client.read([p4r.Entity(table_entry=p4r.TableEntry())])) == 450
     assert [len(batch) for batch in switch.batches] == [200, 200, 50]
 
 
@@ -52,6 +54,15 @@ def test_a_batch_of_failures_fits_the_metadata_and_stops_the_write(start_switch)
         with pytest.raises(RunError, match=r"fd00:0:1::/48.*table is full.*199 of the batch's 200"):
             client.write(routes(300))
     assert len(switch.batches) == 1
+
+
+def test_multicast_groups_are_deleted_before_a_new_pipeline_hides_them(start_switch):
+    switch = start_switch()
+    (group,) = PROGRAM.updates([fy.P4MulticastGroupEntry(9, replicas=[2])])
+    with GrpcClient("leaf0", switch.address) as client:
+        load_switch(client, PROGRAM, [group.entity, routes(1)[0].entity])
+        load_switch(client, PROGRAM, [])
+    assert switch.batches[1:] == [[p4r.Update(type=p4r.Update.DELETE, entity=group.entity)]]
 
 
 def test_a_slow_switch_times_out(start_switch):

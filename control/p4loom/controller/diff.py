@@ -42,9 +42,14 @@ def read_entities(client: SwitchClient, schema: fy.P4Schema) -> list[p4r.Entity]
         for default, fixed in ((False, table.is_const), (True, table.const_default_action))
         if not fixed and (default or len(table.match_fields))
     ]
+    return client.read([*wanted, all_groups()])
+
+
+def all_groups() -> p4r.Entity:
+    """The wildcard that reads every multicast group."""
     groups = p4r.Entity()
     groups.packet_replication_engine_entry.multicast_group_entry.SetInParent()
-    return client.read([*wanted, groups])
+    return groups
 
 
 def diff(
