@@ -1,5 +1,6 @@
 """Loading programs: what is refused and how, and the cache of native code."""
 
+import copy
 import json
 import os
 from pathlib import Path
@@ -83,6 +84,13 @@ def test_a_parser_that_never_ends_times_out():
     (device := Device()).run_unmanaged(json.dumps(document).encode())
     [(_, frame)] = device.switch.process(1, b"unparsed")
     assert frame.endswith(b"unparsed")
+
+
+def test_a_selector_that_no_table_uses_may_be_absent_from_the_json():
+    p4info = copy.deepcopy(program("paths").schema.p4info)
+    p4info.action_profiles.add(preamble={"id": 0x11000001, "name": "unused"}, with_selector=True)
+    (device := Device()).set_pipeline(p4info, program("paths").bmv2_json)
+    assert device.switch.process(1, bytes([0, 0x20, 0, 0]))
 
 
 def test_a_refused_program_leaves_the_old_one_running():

@@ -88,5 +88,5 @@ def test_messages_and_failures_are_logged(caplog):
     device.switch.process(1, request(ASSERT))
     with caplog.at_level(logging.INFO):
         assert device.notifications(0) == []
-    assert caplog.messages[0] == "port 2 after 200 laps"
-    assert caplog.messages[1].startswith("packet dropped: assert failed at actions[")
+    assert caplog.messages[:2] == ["port 2 after 200 laps", "no values"]
+    assert caplog.messages[2].startswith("packet dropped: assert failed at actions[")

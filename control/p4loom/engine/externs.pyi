@@ -1,5 +1,6 @@
 ADDRESSES: dict[str, int]
 CHOICE_BYTES: int
 METER_BYTES: int
+__pyx_capi__: dict[str, object]
 
 def slots() -> tuple[list[str], list[str]]: ...

@@ -97,7 +97,10 @@ control Inbound(inout headers_t hdr, inout metadata_t meta, inout standard_metad
             LOOP_FOR_EVER: { loop_for_ever(); }
             DRAW_RANDOM:   { random(R.laps, 10, 13); }
             TELL_TIME:     { R.laps = (bit<8>) standard.ingress_global_timestamp; }
-            LOG:           { log_msg("port {} after {} laps", { R.port, R.laps }); }
+            LOG: {
+                log_msg("port {} after {} laps", { R.port, R.laps });
+                log_msg("no values");
+            }
             INDEX_ANYWHERE: {
                 tallies.count((bit<32>) R.laps);
                 cells.write((bit<32>) R.laps, 0x55);

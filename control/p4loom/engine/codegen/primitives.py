@@ -238,7 +238,7 @@ def _check(word: str, scope: Scope, condition: Node) -> None:
 
 def _log(scope: Scope, template: Node, values: Node) -> None:
     scope.function.begin_report("log", template["value"].text())
-    for value in values["value"]:
+    for value in values["value"] if values["value"].value else ():  # p4c writes {} for none
         report_value(scope.function, scope.term(value))
 
 

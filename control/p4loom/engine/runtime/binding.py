@@ -34,7 +34,8 @@ class Binding:
             self._table(meter.direct_table_id, meter).has_meter = True
         self.profiles: dict[int, tuple[p4i.ActionProfile, dict[int, ActionCodec]]] = {}
         for info in p4info.action_profiles:
-            _find(program.profiles, info, "action profile")
+            if info.table_ids:  # p4c leaves an unused one out of the JSON
+                _find(program.profiles, info, "action profile")
             tables = [self._table(identifier, info) for identifier in info.table_ids]
             codecs = {key: codec for table in tables for key, codec in table.actions.items()}
             self.profiles[info.preamble.id] = info, codecs
