@@ -14,7 +14,7 @@ from p4loom.errors import InputError
 from p4loom.result import Result
 from p4loom.scenario.loading import ScenarioLike, load
 from p4loom.scenario.schema import Scenario
-from p4loom.testbed import Job, Testbed
+from p4loom.testbed import Job, Replannable, Testbed
 from p4loom.workloads.registry import make_job
 
 Backend = Literal["embedded", "bmv2"]
@@ -64,7 +64,7 @@ def run_job(
         with capturing(testbed, topology.hosts, pcap) if pcap else nullcontext():
             outcome = job.drive(testbed)
         measured = measurement.finish()
-        remarks: list[str] = getattr(testbed, "notes", list)()
+        remarks = testbed.notes()
     result = Result(
         **dict(outcome),
         **measured,
@@ -84,11 +84,6 @@ def run_job(
         }
     )
     result.notes = list(dict.fromkeys([*topology.notes, *result.notes, *remarks]))
-    if testbed.stretch != 1:
-        result.notes.append(
-            f"link rates were divided by {testbed.stretch:,.0f}, and timers stretched alike, so "
-            "that software switches keep up; times are scaled back and are approximate"
-        )
     return result
 
 
@@ -99,7 +94,7 @@ def open_testbed(
     if lab is not None:
         from p4loom.backends.wallclock_lab import open_lab
 
-        return open_lab(lab, job.deployment, getattr(job, "replan", None))
+        return open_lab(lab, job.deployment, job.replan if isinstance(job, Replannable) else None)
     if backend == "bmv2":
         from p4loom.backends.wallclock import open_wallclock
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from p4loom.controller.client import SwitchClient
 from p4loom.endpoint import Endpoint
 from p4loom.pipeline.deployment import Deployment
 from p4loom.result import Outcome
+from p4loom.routing.plan import Plan
 
 Tap = Callable[[bytes, int], None]
 """Sees a frame and the time in nanoseconds."""
@@ -75,6 +76,9 @@ class Testbed(Protocol):
     def restart_switch(self, switch: str) -> None:
         """Wipe a switch's registers and counters, and load its program and entries afresh."""
 
+    def notes(self) -> list[str]:
+        """What a reader of this run's figures should know about the testbed."""
+
 
 class Job(Protocol):
     """A workload made ready for one scenario: what to load, and how to drive it."""
@@ -88,3 +92,11 @@ class Job(Protocol):
 
     def gauges(self) -> dict[str, float]:
         """Present values to sample into the timeline. The keys never change during a run."""
+
+
+@runtime_checkable
+class Replannable(Protocol):
+    """A job whose hosts can take up a new policy while they run."""
+
+    def replan(self, plan: Plan) -> None:
+        """Leave the paths that `plan` no longer has, and use its new ones."""

@@ -156,3 +156,6 @@ class EmbeddedTestbed:
 
     def restart_switch(self, switch: str) -> None:
         self._switches[switch].load(self._deployment.entries(switch, VIRTUAL_TIME))
+
+    def notes(self) -> list[str]:
+        return []

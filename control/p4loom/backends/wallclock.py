@@ -115,12 +115,15 @@ class WallclockTestbed:
         self._load(self._clients[switch])
 
     def notes(self) -> list[str]:
-        """What a reader of this run's figures should know."""
+        notes = [
+            f"link rates were divided by {self.stretch:,.0f}, and timers stretched alike, so that "
+            "software switches keep up; times are scaled back and are approximate"
+        ]
         self._overruns += self._hosts.overruns()
         if lost := self._overruns + self._fabric.ask("overruns")["frames"]:
             advice = f"set {STRETCH_VARIABLE}, or a lab's --stretch, above {self.stretch:.0f}"
-            return [f"this machine fell behind and lost {lost:,} frames; {advice}"]
-        return []
+            notes.append(f"this machine fell behind and lost {lost:,} frames; {advice}")
+        return notes
 
     def close(self) -> None:
         """Give up the hosts' sockets."""
