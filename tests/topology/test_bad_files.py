@@ -136,6 +136,7 @@ ENTITIES = '<!DOCTYPE g [\n<!ENTITY a "aaaa">\n<!ENTITY b "&a;&a;">]><graphml>&b
         ("c.csv", HEADER + "a,1,b,1,100\nb,1,a,1,400", "row 3", "400 here but 100 at row 2"),
         ("c.csv", HEADER + "a,1,b,1,fast", "row 2", "gbps must be a number"),
         ("c.csv", HEADER + "a,1,b,1,nan", "row 2", "gbps must be a number"),
+        ("c.csv", HEADER + "a,1,b,1,1e308", "row 2", "not between 1 kb/s and 1 Pb/s"),
         ("c.csv", HEADER + "a,-1,b,1", "row 2", "is negative"),
         ("c.csv", HEADER + "a,1,,1", "row 2", "a far port but no node"),
         ("c.csv", HEADER + "a,1,b,1,1,5", "row 2", "6 cells"),

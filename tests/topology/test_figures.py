@@ -104,6 +104,15 @@ def test_a_fabric_in_pieces_is_counted_and_said_to_be_so(cli, tmp_path):
     assert "some hosts have no path between them" in shown["notes"]
 
 
+@pytest.mark.parametrize(
+    ("dims", "diameter", "why"), [([200], 101, "the hop limit"), ([17, 17, 17], 25, "their size")]
+)
+def test_a_fabric_too_long_or_large_to_route_is_still_measured(cli, dims, diameter, why):
+    shown = cli("topo", "show", f"{{kind: torus, dims: {dims}}}", "--json").json
+    assert (shown["diameter_switches"], shown["paths"]) == (diameter, None)
+    assert why in shown["notes"][0]
+
+
 def test_export_takes_the_format_from_the_name_and_overwrites_only_when_told(cli, tmp_path):
     path = tmp_path / "plan.dot"
     assert cli("topo", "export", "{kind: zcube}", "--out", path).status == 0

@@ -135,7 +135,7 @@ class MoXChoice(_Row):
     fields_desc: ClassVar = [
         ByteField("member", 0),
         ShortField("expert", 0),
-        IEEEFloatField("gate", 1.0),
+        IEEEFloatField("gate", 1),
     ]
 
 
@@ -143,7 +143,7 @@ class MoXManifest(Packet):
     """Begins a token's first part and every REQUEST. Only hosts read it."""
 
     fields_desc: ClassVar = [
-        IEEEFloatField("step", 1.0),
+        IEEEFloatField("step", 1),
         FieldLenField("stop_count", None, count_of="stops", fmt="B"),
         FieldLenField("member_count", None, count_of="members", fmt="B"),
         FieldLenField("choice_count", None, count_of="choices", fmt="B"),

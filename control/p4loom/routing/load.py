@@ -15,6 +15,8 @@ from p4loom.routing.plan import Pair, Plan
 # Hops walked for one pattern; this many take a few seconds. A pair costs about ten besides.
 _MOST_HOPS = 1_000_000
 _PAIR_COST = 10
+_PAIRS_SAMPLED = 8
+_MANY_PATHS = 512  # a sample may come out at little more than half of its quota
 
 
 def shift(count: int, _seed: int = 0) -> list[int]:
@@ -60,8 +62,7 @@ def standard_loads(plan: Plan, *, unlimited: bool = False) -> Loads:
         return loads
     meter = _Meter(plan)
     try:
-        cost = _PAIR_COST + sum(len(path.switches) for path in plan.paths(hosts[0], hosts[-1]))
-        most_pairs = math.inf if unlimited else _MOST_HOPS / cost
+        most_pairs = math.inf if unlimited else _MOST_HOPS / _cost_of_a_pair(plan)
         if meter.kinds**2 <= most_pairs:
             loads.busiest_link["all_to_all"] = meter.all_to_all()
         for name, pattern in PERMUTATIONS.items():
@@ -75,7 +76,17 @@ def standard_loads(plan: Plan, *, unlimited: bool = False) -> Loads:
         loads.notes.append(f"skipped {', '.join(skipped)}, for their size; --full works them out")
     if meter.path_counts:
         loads.paths = min(meter.path_counts), max(meter.path_counts)
+        if loads.paths[1] > _MANY_PATHS:
+            loads.notes.append("past 1,024 paths a port gets a sample, which loads links unevenly")
     return loads
+
+
+def _cost_of_a_pair(plan: Plan) -> float:
+    """In hops, by a sample."""
+    chance = random.Random(0)
+    samples = [plan.paths(*chance.sample(plan.topology.hosts, 2)) for _ in range(_PAIRS_SAMPLED)]
+    hops = sum(len(path.switches) for paths in samples for path in paths)
+    return _PAIR_COST + hops / _PAIRS_SAMPLED
 
 
 class _Meter:
@@ -128,7 +139,7 @@ class _Meter:
                 for hop in zip(path.switches, path.links[1:-1], strict=False):
                     offered[hop] += path_gbps
         loads = (total / topology.links[link].gbps for (_, link), total in offered.items())
-        return round(max(loads, default=0), 6)
+        return round(max(loads, default=0.0), 6)
 
     def _signature(self, host: str) -> Hashable:
         if self._by_demand or host in self._pinned:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,11 +12,13 @@ from p4loom.routing.plan import make_plan
 from p4loom.scenario.policy import Routing
 from p4loom.scenario.schema import Scenario
 from p4loom.topology.build import build_topology
-from p4loom.topology.figures import Census
+from p4loom.topology.figures import Census, Diameter
 from p4loom.topology.graph import Topology
 
-# Past this, finding even one pair's paths takes longer than all the other figures.
+# Past these, finding even one pair's paths takes longer than all the other figures.
 _MOST_CABLES_ROUTED = 150_000
+_MOST_SWITCHES_ROUTED = 4096  # in one plane
+_HOP_LIMIT = 64
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def overviews(
     censuses = [Census(topology) for topology in topologies]
     optic_gbps = optic_gbps or max(census.natural_optic_gbps for census in censuses) or 1
     return [
-        _overview(topology, census, optic_gbps, _loads(scenario, topology, full), full)
+        _overview(scenario, topology, census, optic_gbps, full)
         for scenario, topology, census in zip(scenarios, topologies, censuses, strict=True)
     ]
 
@@ -78,8 +81,16 @@ def unequal_terms(fabrics: Sequence[Overview]) -> list[str]:
     return warnings
 
 
-def _loads(scenario: Scenario, topology: Topology, full: bool) -> Loads:
-    if len(topology.links) > _MOST_CABLES_ROUTED and not full:
+def _loads(scenario: Scenario, topology: Topology, diameter: Diameter, full: bool) -> Loads:
+    if scenario.topology.kind == "lumorph":
+        return Loads(
+            notes=["a rack has circuits, not paths, and its tiles need no optical modules"]
+        )
+    if (diameter.switches or 0) >= _HOP_LIMIT:
+        return Loads(notes=[f"no path counts or loads: paths exceed the hop limit of {_HOP_LIMIT}"])
+    largest_plane = max(Counter(topology.planes.values()).values())
+    is_large = len(topology.links) > _MOST_CABLES_ROUTED or largest_plane > _MOST_SWITCHES_ROUTED
+    if is_large and not full:
         return Loads(notes=["skipped path counts and loads, for their size; --full works them out"])
     try:
         plan = make_plan(scenario, topology)
@@ -91,9 +102,10 @@ def _loads(scenario: Scenario, topology: Topology, full: bool) -> Loads:
 
 
 def _overview(
-    topology: Topology, census: Census, optic_gbps: float, loads: Loads, full: bool
+    scenario: Scenario, topology: Topology, census: Census, optic_gbps: float, full: bool
 ) -> Overview:
     diameter = census.diameter(unlimited=full)
+    loads = _loads(scenario, topology, diameter, full)
     optics, switch_optics = census.optics(optic_gbps)
     return Overview(
         hosts=census.hosts,

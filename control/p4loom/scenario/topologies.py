@@ -10,14 +10,19 @@ from pydantic import Field, model_validator
 from p4loom.scenario.base import InputPath, Name, Section
 from p4loom.scenario.optical import Lumorph
 
+MIN_GBPS, MAX_GBPS = 1e-6, 1e6
+MAX_DELAY_US = 1e7
+
 FileFormat = Literal["tutorials", "graphml", "dot", "containerlab", "csv", "lldpctl"]
 
 
 class Cabled(Section):
     """Settings that every kind of topology has."""
 
-    link_gbps: float = Field(100, gt=0, description="The rate of each cable.")
-    link_delay_us: float = Field(1, ge=0, description="The one-way delay of each cable.")
+    link_gbps: float = Field(100, ge=MIN_GBPS, le=MAX_GBPS, description="The rate of each cable.")
+    link_delay_us: float = Field(
+        1, ge=0, le=MAX_DELAY_US, description="The one-way delay of each cable."
+    )
 
 
 class Multiplane(Cabled):
@@ -129,7 +134,8 @@ class RailOnly(_Railed):
 class _Direct(Cabled):
     attachment_gbps: float | None = Field(
         None,
-        gt=0,
+        ge=MIN_GBPS,
+        le=MAX_GBPS,
         description="The rate between a node's switch and its accelerator. Default that of all "
         "the cables of the best-connected node together, so that it is never the bottleneck.",
     )

@@ -64,6 +64,6 @@ def _port_name(neighbour: dict[str, Any]) -> str:
     """A Linux host gives its MAC address as the id, and the interface as the description."""
     port = _one(neighbour.get("port"))
     identifier, description = _value(port.get("id")), _value(port.get("descr"))
-    kind = _one(port.get("id")).get("type")
+    kind = str(_one(port.get("id")).get("type")).strip().lower()
     is_opaque = kind == "mac" or (kind == "local" and identifier.isdecimal())
     return description if is_opaque and description and " " not in description else identifier

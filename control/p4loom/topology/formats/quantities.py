@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
+from p4loom.scenario.topologies import MAX_DELAY_US, MAX_GBPS, MIN_GBPS
+
 Note = Callable[[str], None]
 
 _GBPS_PER_UNIT = {
@@ -44,7 +46,10 @@ def rate_gbps(attributes: Mapping[str, str], note: Note) -> float | None:
         unit = "bps" if number >= 1e7 else "mbps" if number > 1600 or number == 1000 else "gbps"
         spelt = {"bps": "b/s", "mbps": "Mb/s", "gbps": "Gb/s"}[unit]
         note(f"'{key}' has no unit; took it as {spelt} (name it gbps or mbps to be exact)")
-    return _scaled(number, _GBPS_PER_UNIT[unit])
+    gbps = _scaled(number, _GBPS_PER_UNIT[unit])
+    if not MIN_GBPS <= gbps <= MAX_GBPS:
+        raise ValueError(f"{key} '{attributes[key]}' is not between 1 kb/s and 1 Pb/s")
+    return gbps
 
 
 def delay_us(attributes: Mapping[str, str], note: Note) -> float | None:
@@ -56,7 +61,9 @@ def delay_us(attributes: Mapping[str, str], note: Note) -> float | None:
         raise ValueError(f"{key} must be 0 or more, not '{attributes[key]}'")
     if number and not unit:
         note(f"'{key}' has no unit; took it as microseconds (name it delay_ms or delay_ns if not)")
-    return _scaled(number, _US_PER_UNIT[unit or "us"])
+    if (delay := _scaled(number, _US_PER_UNIT[unit or "us"])) > MAX_DELAY_US:
+        raise ValueError(f"{key} '{attributes[key]}' is more than {MAX_DELAY_US / 1e6:g} s")
+    return delay
 
 
 def _scaled(number: float, factor: float) -> float:
