@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from p4loom.optical.rack import DoesNotFit as DoesNotFit
     from p4loom.optical.training import TrainingStep as TrainingStep
     from p4loom.optical.training import step_times_us as step_times_us
+    from p4loom.probing import probe as probe
     from p4loom.report.stored import read_result as read_result
     from p4loom.report.stored import write_results as write_results
     from p4loom.result import Result as Result
@@ -29,10 +30,12 @@ if TYPE_CHECKING:
     from p4loom.scenario.loading import load as load
     from p4loom.scenario.optical import Lumorph as Lumorph
     from p4loom.scenario.schema import Scenario as Scenario
+    from p4loom.sending import send as send
     from p4loom.sweep.runner import run_sweep as run_sweep
     from p4loom.sweep.table import SweepResult as SweepResult
     from p4loom.tracing import PacketTrace as PacketTrace
     from p4loom.tracing import trace as trace
+    from p4loom.workloads.probe.diagnosis import Diagnosis as Diagnosis
 
 # Imported on first use, so that a command pays only for what it needs.
 _EXPORTS = {
@@ -46,15 +49,18 @@ _EXPORTS = {
     "optical.model": ("all_reduce_costs",),
     "optical.rack": ("DoesNotFit",),
     "optical.training": ("TrainingStep", "step_times_us"),
+    "probing": ("probe",),
     "report.stored": ("read_result", "write_results"),
     "result": ("Result",),
     "runner": ("run",),
     "scenario.loading": ("load",),
     "scenario.optical": ("Lumorph",),
     "scenario.schema": ("Scenario",),
+    "sending": ("send",),
     "sweep.runner": ("run_sweep",),
     "sweep.table": ("SweepResult",),
     "tracing": ("PacketTrace", "trace"),
+    "workloads.probe.diagnosis": ("Diagnosis",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)
