@@ -1,5 +1,5 @@
 # After figures 12, 13 of the MRC paper.
-description: The paths of sixteen entropy values are in use, and one spine's link loses a fifth.
+description: A queue pair has sixteen paths, and one of them starts to lose a fifth of its packets.
 topology: {kind: multiplane, planes: 1, leaves: 2, spines: 32, hosts_per_leaf: 1}
 routing: {evs: 16}
 workload: {kind: flows, flows: [{src: h0, dst: h1, bytes: 10000000}]}

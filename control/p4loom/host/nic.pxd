@@ -89,7 +89,9 @@ cdef class Nic(NativeEndpoint):
     cdef bint owns(self, const uint8_t* address) noexcept
     cdef void line_up(self, Turn* turn) noexcept
     cdef int send_control(self, int port, Envelope* envelope, Packet* packet) except -1
-    cdef int answer_endpoint(self, int port, const uint8_t* ip, Packet* request, int64_t now_ns) except -1
+    cdef int answer_endpoint(
+        self, int port, const uint8_t* ip, Packet* request, int64_t now_ns
+    ) except -1
     cdef int announce_ports(self, int64_t now_ns) except -1
 
 
@@ -105,7 +107,9 @@ cdef class QueuePair:
     cdef int64_t timer_ns
     cdef bint closed
     cdef int set_timer(self, int64_t due_ns) except -1
-    cdef int on_packet(self, int port, const uint8_t* frame, Packet* packet, int64_t now_ns) except -1
+    cdef int on_packet(
+        self, int port, const uint8_t* frame, Packet* packet, int64_t now_ns
+    ) except -1
     cdef int on_trimmed(self, int port, const uint8_t* frame, Packet* packet) except -1
     cdef int transmit(self, int port, uint8_t* frame, int64_t now_ns) except -1
     cdef int on_timer(self, int64_t now_ns) except -1

@@ -22,10 +22,15 @@ cdef class Nscc:
     cdef int64_t decreased_ns
     cdef int64_t period_end_ns
     cdef bint adapt_armed
-    cpdef void on_ack(self, int64_t acked_bytes, int64_t delay_ns, bint marked, int64_t flight_bytes, int64_t now_ns) noexcept
+    cpdef void on_ack(
+        self, int64_t acked_bytes, int64_t delay_ns, bint marked, int64_t flight_bytes,
+        int64_t now_ns,
+    ) noexcept
     cpdef void on_trim(self, int64_t size_bytes, int64_t flight_bytes, int64_t now_ns) noexcept
     cpdef void shrink_to(self, double window_bytes) noexcept
-    cdef bint quick_adapt(self, bint alarmed, bint marked, int64_t flight_bytes, int64_t now_ns) noexcept
+    cdef bint quick_adapt(
+        self, bint alarmed, bint marked, int64_t flight_bytes, int64_t now_ns
+    ) noexcept
     cdef void increase(self, int64_t acked_bytes, int64_t delay_ns) noexcept
     cdef void decrease(self, int64_t now_ns) noexcept
     cdef void adjust(self, int64_t now_ns) noexcept

@@ -8,6 +8,10 @@ cdef class Receiver(QueuePair):
     cdef int64_t expected
     cdef uint32_t messages_done
     cdef public object on_immediate
-    cdef int place(self, uint32_t key, uint64_t address, const uint8_t* frame, Packet* packet) except -1
+    cdef int place(
+        self, uint32_t key, uint64_t address, const uint8_t* frame, Packet* packet
+    ) except -1
     cdef int reply(self, int port, const uint8_t* frame, Packet* request, Packet* answer) except -1
-    cdef int send_ack(self, int port, const uint8_t* frame, Packet* request, int syndrome, int64_t sequence) except -1
+    cdef int send_ack(
+        self, int port, const uint8_t* frame, Packet* request, int syndrome, int64_t sequence
+    ) except -1

@@ -43,7 +43,9 @@ cdef class Sender(QueuePair):
     cdef int offer(self, int64_t now_ns) except -1
     cdef Message message_of(self, int64_t sequence)
     cdef int payload_bytes(self, int64_t sequence) except -1
-    cdef int build(self, int64_t sequence, Value value, Packet* packet, int port, uint8_t* frame) except -1
+    cdef int build(
+        self, int64_t sequence, Value value, Packet* packet, int port, uint8_t* frame
+    ) except -1
     cdef void limit_immediates(self) noexcept
     cdef int complete_below(self, int64_t sequence, int64_t now_ns) except -1
     cdef bint gave_up(self, int64_t now_ns) except -1

@@ -1,6 +1,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
+__pyx_capi__: dict[str, object]
+
 def use_native_crc(wanted: bool) -> bool: ...
 def encode(
     fields: Mapping[str, int],

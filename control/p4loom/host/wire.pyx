@@ -1,4 +1,4 @@
-# cython: auto_pickle=False
+# cython: auto_pickle=False, autotestdict=False
 """The OCP MRC 1.0 wire format, and the part of RoCEv2 that the baseline uses.
 
     Ethernet | [IPv6 | [SRH]] | IPv6 | UDP | BTH | extension headers | payload | pad | iCRC
@@ -310,5 +310,8 @@ def encode(fields, source, destination, containers=(), bytes payload=b"", bytes 
 def decode(bytes frame not None, trimmed_dscps=()):
     """A verdict (`sound`, `trimmed`, `foreign`, `malformed` or `bad_icrc`) and the fields."""
     cdef Packet packet
-    verdict = parse(frame, len(frame), sum([<object>1 << dscp for dscp in set(trimmed_dscps)]), &packet)
+    cdef uint64_t classes = 0
+    for dscp in trimmed_dscps:
+        classes |= 1ULL << <int>(dscp % 64)
+    verdict = parse(frame, len(frame), classes, &packet)
     return ("sound", "trimmed", "foreign", "malformed", "bad_icrc")[verdict], packet

@@ -49,7 +49,7 @@ class FlowJob(TransferJob):
         target = self._targets[index]
         if isinstance(target, Pattern):
             return target.exact
-        return self.received[index] == self._traffic.flows[index].data
+        return bytes(self.received[index]) == self._traffic.flows[index].data
 
     def _begin(self, index: int, now_ns: int) -> None:
         flow = self._traffic.flows[index]

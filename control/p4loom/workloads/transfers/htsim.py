@@ -60,7 +60,7 @@ class _Reader:
     def read(self, line: str, number: int) -> None:
         words = line.split()
         if connection := _CONNECTION.fullmatch(line):
-            self._connection(*connection.groups(), number=number)
+            self._connection(connection[1], connection[2], connection[3], number)
         elif len(words) == 2 and words[0] in _HEADERS:
             self.declared[words[0]] = _whole(words[0], words[1])
         elif words[:1] == ["trigger"]:

@@ -22,7 +22,7 @@ class Flow(NamedTuple):
     when_sent: int | None = None
     """The trigger to fire once it is acknowledged."""
     when_received: int | None = None
-    data: bytes | memoryview | None = None
+    data: bytes | None = None
 
 
 class Trigger(NamedTuple):
