@@ -103,7 +103,8 @@ def test_trimmed_frames_overtake_a_real_queue_as_deep_as_the_virtual_one(testbed
     assert sorted(numbers) == list(range(130))
     assert numbers[trimmed[0]] - trimmed[0] > 30
     assert 0.7 * THRESHOLD_BYTES < max(depths) < 1.2 * THRESHOLD_BYTES
-    assert testbed.notes() == []
+    (note,) = testbed.notes()  # and none about lost frames
+    assert note.startswith("link rates were divided by")
 
 
 def test_faults_lose_and_damage_frames_until_they_end(testbed):
