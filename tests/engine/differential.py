@@ -39,7 +39,7 @@ CASES = {
     "paths": (differential_cases.paths, 5),
 }
 
-# What is read back. BMv2 cannot read registers or value sets.
+# BMv2 cannot read registers or value sets.
 EVERYTHING = [
     p4r.Entity(table_entry={"counter_data": {}}),
     p4r.Entity(action_profile_member={}),
@@ -53,6 +53,16 @@ class Round:
     name: str
     updates: list
     batches: list
+
+    def reads(self):
+        """BMv2 refuses to list the members of a profile that has one-shot action sets."""
+        entries, _, _, counters = EVERYTHING
+        profiles = {each.entity.action_profile_member.action_profile_id for each in self.updates}
+        return [entries, counters] + [
+            p4r.Entity(**{form: {"action_profile_id": profile}})
+            for profile in sorted(profiles - {0})
+            for form in ("action_profile_member", "action_profile_group")
+        ]
 
 
 @dataclass
@@ -89,7 +99,7 @@ def play_on_engine(case):
         for port, frame in batch:
             found += device.switch.process(port, frame, now_us := now_us + 1000)
         outputs.append(sorted(found))
-    return Answer(codes, outputs, _comparable(case.name, device.read(EVERYTHING)))
+    return Answer(codes, outputs, _comparable(case.name, device.read(case.reads())))
 
 
 def play_on_process(switch, case, expected):
@@ -107,7 +117,7 @@ def play_on_process(switch, case, expected):
         outputs.append(sorted(found))
     while output := switch.receive(0.2):
         outputs[-1].append(output)
-    return Answer(codes, outputs, _comparable(case.name, switch.read(EVERYTHING)))
+    return Answer(codes, outputs, _comparable(case.name, switch.read(case.reads())))
 
 
 def play_on_bmv2(case, expected):

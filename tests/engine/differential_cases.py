@@ -101,7 +101,10 @@ def tables(program, rng):
             changed.MergeFrom(_key_of(update.entity.table_entry))
             updates += [rng.choice((modify, delete))(table_entry=changed)] * rng.randint(1, 2)
     updates += _profile_updates(entries, "by_profile", with_groups=False)
-    updates += _profile_updates(entries, "by_selector", with_groups=True)
+    if rng.random() < 0.3:
+        updates += _one_shot_updates(entries, "by_selector")
+    else:
+        updates += _profile_updates(entries, "by_selector", with_groups=True)
 
     def packet():
         small, medium, large = (
@@ -115,6 +118,18 @@ def tables(program, rng):
 
 def _key_of(entry):
     return p4r.TableEntry(table_id=entry.table_id, match=entry.match, priority=entry.priority)
+
+
+def _one_shot_updates(entries, table_name):
+    rng, table = entries.rng, named(entries.p4info.tables, table_name)
+    updates = []
+    for small in entries.pools["small"]:
+        entry = entries.entry(table, small=[small])
+        actions = entry.action.action_profile_action_set.action_profile_actions
+        for _ in range(rng.randint(1, 4)):
+            actions.add(action=entries.action(table, {}), weight=rng.randint(1, 3))
+        updates.append(insert(table_entry=entry))
+    return updates
 
 
 def _profile_updates(entries, table_name, with_groups):
