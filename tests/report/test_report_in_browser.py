@@ -136,17 +136,20 @@ def test_mox_shows_a_tree_and_the_baselines(show, browser):
     assert drawn == [f"{parent} → {child}" for parent, child in tree["edges"]]
 
 
+def test_a_dense_fabric_gets_a_matrix_and_short_labels(show, browser):
+    topology = {"kind": "multiplane", "planes": 1, "leaves": 24, "spines": 5, "hosts_per_leaf": 1}
+    result = p4loom.run({"topology": topology, "workload": {"kind": "incast", "senders": 1}})
+    assert "Load between switches" in show(result)
+    assert {"p0-spine4", "23"} <= set(texts(browser, ".graph text"))
+
+
+@pytest.mark.campaign
 @pytest.mark.parametrize(
     ("topology", "matrix"),
     [
-        (
-            {"kind": "multiplane", "planes": 1, "leaves": 32, "spines": 32, "hosts_per_leaf": 32},
-            True,
-        ),
-        pytest.param(
-            {"kind": "zcube", "gpus": 1024, "gpus_per_switch": 32}, True, marks=pytest.mark.campaign
-        ),
-        pytest.param({"kind": "fat_tree", "k": 16}, False, marks=pytest.mark.campaign),
+        ({"kind": "fat_tree", "leaves": 32, "spines": 32, "hosts_per_leaf": 32}, True),
+        ({"kind": "zcube", "gpus": 1024, "gpus_per_switch": 32}, True),
+        ({"kind": "fat_tree", "k": 16}, False),
     ],
     ids=["leaf-spine", "zcube", "fat-tree"],
 )
