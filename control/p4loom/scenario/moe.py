@@ -71,7 +71,7 @@ class Moe(Section):
         "Without it or `routing.weights`, weights are load-oblivious.",
     )
     max_depth: int | None = Field(
-        None, ge=1, le=250, description="The most hops in a tree. Default the diameter plus 4."
+        None, ge=1, le=250, description="The most hops in a tree. Default the diameter plus 5."
     )
     lane_bits: Literal[16, 32] = Field(16, description="Width of a fixed-point number.")
     headroom: float = Field(

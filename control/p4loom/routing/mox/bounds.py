@@ -9,21 +9,25 @@ import numpy as np
 from p4loom.routing.mox.demand import Demand, distinct, look_up
 from p4loom.routing.mox.graph import Floats, Indexes, SwitchGraph
 from p4loom.routing.mox.steiner import cost_floor
+from p4loom.routing.mox.trees import TreeRouter
 
 _THRESHOLDS = 16
 _MOST_ASCENT_WORK = 10**8  # tokens x arcs: a few seconds
 
 
-def lower_bound(graph: SwitchGraph, demand: Demand, weights: Floats) -> float:
+def lower_bound(router: TreeRouter, demand: Demand) -> float:
     """The best of several bounds, each valid for exactly these tokens, whatever the depth.
 
-    `weights` only suggest where the bottlenecks are. The unit is that of `SwitchGraph.busiest`.
+    The router only suggests where the bottlenecks are. The unit is that of `SwitchGraph.busiest`.
     """
+    graph, price = router.graph, router.price
     if not len(graph.head):
         return 0.0
     roots, targets = demand.switches(graph)
-    price = 1 / (weights * graph.capacity)
-    bounds = [_cut_bound(graph, regions, roots, targets) for regions in _partitions(graph, price)]
+    utilisation = router.route(roots, targets).loads(graph) / graph.capacity
+    partitions = [np.arange(graph.size, dtype=np.int32)]
+    partitions += [*_partitions(graph, price), *_partitions(graph, utilisation)]
+    bounds = [_cut_bound(graph, each, roots, targets) for each in np.unique(partitions, axis=0)]
     if len(demand) * len(price) <= _MOST_ASCENT_WORK:
         # At any prices, the busiest link's load times the sum of capacity x price is at least
         # what all trees cost.
@@ -34,8 +38,7 @@ def lower_bound(graph: SwitchGraph, demand: Demand, weights: Floats) -> float:
 
 
 def _partitions(graph: SwitchGraph, price: Floats) -> Iterator[Indexes]:
-    """Each switch by itself, and the regions that hold together when dear cables are cut."""
-    yield np.arange(graph.size, dtype=np.int32)
+    """The regions that hold together as ever more cables are cut, the dearest first."""
     cable_price = np.maximum(price, price[graph.reverse])
     kept_shares = 1 - np.geomspace(1 / len(price), 0.8, _THRESHOLDS)
     for threshold in np.unique(np.quantile(cable_price, kept_shares)):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from p4loom.routing.mox.graph import Indexes, SwitchGraph
 
 PADDING = -1
+_BATCH = 2048
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,10 @@ def look_up(table: Indexes, indexes: Indexes) -> Indexes:
 
 def distinct(rows: Indexes, excluded: Indexes) -> Indexes:
     """`rows` with padding in place of repeats within a row, and of that row's excluded value."""
-    rows = np.where(rows == excluded[:, None], PADDING, rows).astype(np.int32)
-    for column in range(1, rows.shape[1]):
-        rows[(rows[:, :column] == rows[:, column, None]).any(axis=1), column] = PADDING
-    return np.ascontiguousarray(rows)
+    columns = np.array(rows.T, np.int32, order="C")
+    for index, column in enumerate(columns):
+        column[(column == excluded) | (columns[:index] == column).any(axis=0)] = PADDING
+    return np.ascontiguousarray(columns.T)
 
 
 def in_turn(count: int, hosts: int) -> Indexes:
@@ -73,6 +74,8 @@ def draw_experts(
     No expert can be in more than every token; what it would have beyond that goes to the others.
     """
     top_k = min(top_k, int(np.count_nonzero(popularity)))
+    if (popularity == popularity[0]).all():
+        return _draw_evenly(len(popularity), tokens, top_k, random)
     chance = _inclusion_chances(np.asarray(popularity, np.float64), top_k)
     # Systematic sampling: lay the chances end to end in random order and pick at steps of one.
     chosen = np.empty((tokens, top_k), np.int32)
@@ -87,7 +90,13 @@ def draw_experts(
     return chosen
 
 
-_BATCH = 2048
+def _draw_evenly(experts: int, tokens: int, top_k: int, random: np.random.Generator) -> Indexes:
+    """Floyd's algorithm, whose cost does not grow with the number of experts."""
+    chosen = np.empty((top_k, tokens), np.int32)
+    for column, highest in enumerate(range(experts - top_k, experts)):
+        drawn = random.integers(highest + 1, size=tokens, dtype=np.int32)
+        chosen[column] = np.where((chosen[:column] == drawn).any(axis=0), highest, drawn)
+    return random.permuted(chosen.T, axis=1)
 
 
 def _inclusion_chances(popularity: NDArray[np.float64], top_k: int) -> NDArray[np.float64]:

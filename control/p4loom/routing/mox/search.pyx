@@ -4,11 +4,15 @@
 The tree starts as the source. The destination that is cheapest to reach from any node of the tree
 joins it next, so a destination on the way to another always joins first and becomes its relay. The
 path is traced backwards, and where several arcs are about as cheap, the source takes them in turn,
-each as often as its weight says. Last, a branch moves if a later node offers it a cheaper way in.
+by weight. Last, a branch moves if a later node offers it a cheaper way in.
+
+No choice has a sharp threshold. If one had, a small change of weight would move a link's whole load
+at once, and no weights could balance the links.
 """
 
 import numpy as np
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t
 
 cdef enum:
@@ -33,8 +37,10 @@ cdef class TreeSearch:
     cdef int size
     # Smooth weighted round robin. Whenever arcs compete, each is credited its share of one turn,
     # and the one with the most credit takes the turn and pays for it.
-    cdef double[::1] credit, share
+    # `taken` counts every use, also those without a choice, so that an idle arc can catch up.
+    cdef double[::1] credit, share, taken
     cdef int32_t[::1] before
+    cdef uint32_t dither
 
     def __init__(self, graph, cost, reach, int max_depth, double tolerance):
         self.first_in, self.tail, self.head = graph.first_in, graph.tail, graph.head
@@ -42,7 +48,7 @@ cdef class TreeSearch:
         self.max_depth, self.tolerance = max_depth, tolerance
         self.nodes, self.users, self.height, self.path = np.zeros((4, graph.size), np.int32)
         self.depth, self.parent_arc = np.full((2, graph.size), OUTSIDE, np.int32)
-        self.credit, self.share = np.zeros((2, len(cost)))
+        self.credit, self.share, self.taken = np.zeros((3, len(cost)))
         self.before = np.zeros(len(cost), np.int32)
 
     def grow(self, const int32_t[::1] roots, const int32_t[:, ::1] targets):
@@ -68,13 +74,21 @@ cdef class TreeSearch:
         """Start each source at its own point of the round, lest all begin with the same arc."""
         cdef uint32_t mixed
         cdef int arc
+        self.dither = root
         for arc in range(self.credit.shape[0]):
             mixed = (<uint32_t>root * 0x9E3779B1U + <uint32_t>arc) * 0x85EBCA6BU
             mixed = (mixed ^ (mixed >> 15)) * 0xC2B2AE35U
             self.credit[arc] = (mixed >> 16) / 65536.0
+            self.taken[arc] = 2
+
+    cdef inline double _leeway(self) noexcept:
+        """From 0 up to the tolerance, in a fixed sequence that is the source's own."""
+        self.dither = self.dither * 1664525U + 1013904223U
+        return self.tolerance * (self.dither >> 8) / (1 << 24)
 
     cdef void _grow_one(self, int root, const int32_t* targets, int width) noexcept:
         cdef int index, target, nearest, cost, least, cap = self.max_depth
+        cdef double rank, first_rank, margin
         self.nodes[0], self.size = root, 1
         self.depth[root], self.parent_arc[root], self.users[root] = 0, NO_ARC, 1
         for index in range(width):
@@ -82,18 +96,20 @@ cdef class TreeSearch:
                 cap = max(cap, self.hops[root, targets[index]])
                 self.users[targets[index]] += 1
         while True:
-            nearest, least = -1, _FAR
+            nearest, least, first_rank = -1, _FAR, INFINITY
             for index in range(width):
                 target = targets[index]
                 if target >= 0 and self.depth[target] == OUTSIDE:
                     cost = self._cost_to(target, cap)
-                    if cost < least:
-                        nearest, least = target, cost
+                    rank = cost * (1 + 1.5 * self._leeway())
+                    if rank < first_rank:
+                        nearest, least, first_rank = target, cost, rank
             if nearest < 0:
                 break
             self._graft(self._trace_back(nearest, least, cap))
         self._measure()
-        while self._move_a_branch(cap):
+        margin = 1 + self.tolerance / 2 + 3 * self._leeway()
+        while self._move_a_branch(cap, margin):
             pass
 
     cdef inline int _cost_to(self, int switch, int cap) noexcept:
@@ -115,16 +131,17 @@ cdef class TreeSearch:
         return length
 
     cdef int _take_turn(self, int switch, int least, int cap) noexcept:
-        """An arc into `switch`. Its share is its weight, fading as its path exceeds `least`."""
+        """An arc into `switch`. Its share is its weight, less for use and for exceeding `least`."""
         cdef int arc, chosen = NO_ARC
-        cdef double excess, total = 0
+        cdef double excess, taken, total = 0
         for arc in range(self.first_in[switch], self.first_in[switch + 1]):
             self.share[arc] = 0
             if self.cost[arc] < least * (1 + self.tolerance):
                 self.before[arc] = self._cost_to(self.tail[arc], cap - 1)
                 excess = (self.before[arc] + self.cost[arc] - least) / (self.tolerance * least)
                 if excess < 1 and self.before[arc] < least:
-                    self.share[arc] = (1 - excess) / self.cost[arc]
+                    taken = self.taken[arc]
+                    self.share[arc] = (1 - excess) / (self.cost[arc] * taken * taken * taken)
                     total += self.share[arc]
         for arc in range(self.first_in[switch], self.first_in[switch + 1]):
             if self.share[arc] > 0:
@@ -148,7 +165,7 @@ cdef class TreeSearch:
             elif self.depth[switch] > self.depth[self.tail[arc]] + 1:
                 self._hang(switch, arc)
 
-    cdef bint _move_a_branch(self, int cap) noexcept:
+    cdef bint _move_a_branch(self, int cap, double margin) noexcept:
         """Costs differ by direction, so the order of joining can leave a dear arc in the tree."""
         cdef int index, switch, arc, other
         for index in range(1, self.size):
@@ -158,7 +175,7 @@ cdef class TreeSearch:
                 if (
                     self.depth[other] != OUTSIDE
                     and self.depth[other] + 1 + self.height[switch] <= cap
-                    and self.cost[arc] * (1 + self.tolerance) < self._freed(switch, other)
+                    and self.cost[arc] * margin < self._freed(switch, other)
                     and not self._is_below(other, switch)
                 ):
                     self._hang(switch, arc)
@@ -219,6 +236,7 @@ cdef class TreeSearch:
                 arcs[place] = arcs[place - 1]
                 place -= 1
             arcs[place] = self.parent_arc[node]
+            self.taken[arcs[place]] += 1
         for index in range(self.size):
             self.depth[self.nodes[index]], self.users[self.nodes[index]] = OUTSIDE, 0
         return self.size - 1

@@ -14,7 +14,7 @@ from p4loom.routing.mox import comparison
 from p4loom.routing.mox.batches import Batches
 from p4loom.routing.mox.bounds import lower_bound
 from p4loom.routing.mox.demand import Demand
-from p4loom.routing.mox.graph import Floats, SwitchGraph
+from p4loom.routing.mox.graph import SwitchGraph
 from p4loom.routing.mox.trees import Forest, TreeRouter
 from p4loom.routing.mox.weights import choose_weights, fit_weights, sample_size
 from p4loom.routing.plan import make_plan
@@ -95,7 +95,7 @@ def mox_weights(
     if spec.profile:
         origin = f"drawn from {spec.profile.name}"
         about |= {"profile": spec.profile.name, "layers": batches.layers}
-    loads = _loads(router, weights, demand, batches, origin)
+    loads = _loads(router, demand, batches, origin)
     return FittedWeights(plan.topology, graph.weights_by_name(weights), about, loads)
 
 
@@ -112,7 +112,7 @@ def mox_route(scenario: ScenarioLike) -> Routed:
     weights = choose_weights(plan, graph, batches, spec.max_depth)
     router = TreeRouter(graph, weights, spec.max_depth)
     origin = f"layer {layers[0]} of {spec.trace.name}" if spec.trace else "synthetic"
-    loads = _loads(router, weights, demand, batches, origin)
+    loads = _loads(router, demand, batches, origin)
     return Routed(loads, graph, router.route(*demand.switches(graph)))
 
 
@@ -120,15 +120,13 @@ def _spec(scenario: Scenario) -> Moe:
     return scenario.workload if isinstance(scenario.workload, Moe) else Moe(kind="moe")
 
 
-def _loads(
-    router: TreeRouter, weights: Floats, demand: Demand, batches: Batches, origin: str
-) -> Loads:
+def _loads(router: TreeRouter, demand: Demand, batches: Batches, origin: str) -> Loads:
     graph, loads = router.graph, comparison.compare(router, demand)
     notes = [*graph.topology.notes, *graph.notes, *batches.notes]
     return Loads(
         len(demand),
         f"top-{batches.top_k} of {batches.experts} experts, {origin}",
         {scheme: graph.busiest(each) for scheme, each in loads.items()},
-        lower_bound(graph, demand, weights),
+        lower_bound(router, demand),
         notes + comparison.warnings(router, demand, loads),
     )

@@ -214,7 +214,7 @@ def _is_data(cells: list[str]) -> bool:
     """pandas heads a bare table with an empty cell and the column numbers."""
     if cells[0] == "" and cells[1:] == [str(index) for index in range(len(cells) - 1)]:
         return False
-    return any(re.fullmatch(r"[-+\d.,\[\] ]*\d[\] ]*", cell) for cell in cells[-2:]) and not any(
+    return any(re.fullmatch(r"[-+.\[ ]*\d[-+\d.,eE\] ]*", cell) for cell in cells[-2:]) and not any(
         _LAYER_COLUMN.fullmatch(cell.lower()) or _TOKEN_COLUMN.fullmatch(cell.lower())
         for cell in cells
     )

@@ -11,9 +11,9 @@ from p4loom.errors import InputError
 from p4loom.routing.mox.graph import Floats, Indexes, SwitchGraph
 from p4loom.routing.mox.search import FAR, TreeSearch
 
-DEPTH_SLACK = 4
+DEPTH_SLACK = 5
 """How many hops past the fabric's diameter a tree may reach by default."""
-_TOLERANCE = 0.15  # paths are equivalent while their costs differ by less than this fraction
+_TOLERANCE = 0.2  # paths are equivalent while their costs differ by less than this fraction
 _MAX_COST = 1 << 20
 _MAX_TABLE_BYTES = 1 << 30
 _MAX_DEPTH = 250

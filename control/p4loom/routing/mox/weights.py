@@ -16,12 +16,12 @@ from p4loom.routing.mox.trees import TreeRouter
 from p4loom.routing.plan import Plan
 
 ROUNDS = 40
+_QUICK_ROUNDS = 12
 _STEPS = (1.0, 0.1)  # the first and the last
-_LARGEST_MOVE = 0.3
 # Of the mean price. Nearly free links make trees wander, and make the choice between two dear
 # links hang on a rounding error, so that their load flips from one to the other.
-_LOWEST_PRICE = 0.6
-_SHARPNESS = 60  # a link that is 1/60 busier than another settles at e times its price
+_LOWEST_PRICE = 0.5
+_SHARPNESS = 30  # a link that is 1/30 busier than another settles at e times its price
 _TOKENS_PER_ARC = 32
 _MOST_TOKENS = 32_768
 
@@ -34,10 +34,11 @@ def sample_size(graph: SwitchGraph) -> int:
 def choose_weights(
     plan: Plan, graph: SwitchGraph, batches: Batches, max_depth: int | None
 ) -> Floats:
-    """The scenario's `routing.weights`, or else weights fitted now."""
+    """The scenario's `routing.weights`, or else weights fitted now, in fewer rounds."""
     scenario = plan.scenario
     if scenario.routing.weights is None:
-        return fit_weights(graph, batches.sampler(), max_depth=max_depth, seed=scenario.seed)
+        sample, seed = batches.sampler(), scenario.seed
+        return fit_weights(graph, sample, max_depth=max_depth, seed=seed, rounds=_QUICK_ROUNDS)
     if batches.profile:
         batches.notes.append("the profile is not used, as weights are given")
     return graph.weights_by_arc(plan.weights)
@@ -57,13 +58,16 @@ def fit_weights(
     price = equal = np.ones(len(graph.head))
     if not len(price):
         return equal
+    prices = []
     for index, step in enumerate(np.geomspace(*_STEPS, rounds)):
         # Small steps are worth taking only on a better estimate.
         batch = sample(tokens * (3 if index >= 0.75 * rounds else 1), random).switches(graph)
         loads = TreeRouter(graph, 1 / price, max_depth).route(*batch).loads(graph)
         if loads.any():
             price = _repriced(price, _utilisation(graph, loads), step)
+        prices.append(price)
         on_round()
+    price = np.mean(prices[-max(rounds // 10, 1) :], axis=0)
     batch = sample(4 * tokens, random).switches(graph)
     return min(
         (equal, np.round(1 / price, 4)),
@@ -84,7 +88,6 @@ def _repriced(price: Floats, utilisation: Floats, step: float) -> Floats:
     slope = utilisation - np.log(price) / _SHARPNESS
     slope -= np.average(slope, weights=price)
     # Added, not multiplied: traffic moves when a price changes by part of a typical hop's.
-    move = np.minimum(price, 1) * np.clip(step * slope, -_LARGEST_MOVE, _LARGEST_MOVE)
-    price = np.maximum(price + move, _LOWEST_PRICE)
+    price = np.maximum(price + np.minimum(price, 1) * step * slope, _LOWEST_PRICE)
     normalised: Floats = price / price.mean()
     return normalised

@@ -10,7 +10,7 @@ import numpy as np
 
 from p4loom.routing.mox.batches import Batches
 from p4loom.routing.mox.demand import Demand
-from p4loom.routing.mox.graph import Floats, SwitchGraph
+from p4loom.routing.mox.graph import SwitchGraph
 from p4loom.routing.mox.messages import Message, MessagePlanner
 from p4loom.routing.mox.trees import TreeRouter
 from p4loom.routing.mox.weights import choose_weights
@@ -49,14 +49,10 @@ class Blocks:
         self._random = np.random.default_rng([plan.scenario.seed, 3])
 
     @cached_property
-    def weights(self) -> Floats:
-        """The scenario's, or else fitted now."""
-        return choose_weights(self.plan, self.graph, self.batches, self.spec.max_depth)
-
-    @cached_property
     def router(self) -> TreeRouter:
         """MoX's own trees, whichever scheme runs."""
-        return TreeRouter(self.graph, self.weights, self.spec.max_depth)
+        weights = choose_weights(self.plan, self.graph, self.batches, self.spec.max_depth)
+        return TreeRouter(self.graph, weights, self.spec.max_depth)
 
     @cached_property
     def blocks(self) -> list[Block]:

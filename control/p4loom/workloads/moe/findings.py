@@ -69,7 +69,7 @@ def describe(outcome: Outcome, blocks: Blocks, counts: SwitchCounts) -> None:
     planned = comparison.compare(blocks.router, demand)
     loads = {scheme: np.bincount(arcs, minlength=len(graph.head)).astype(np.float64)}
     loads |= {name: each for name, each in planned.items() if name != scheme}
-    bound = lower_bound(graph, demand, blocks.weights)
+    bound = lower_bound(blocks.router, demand)
     outcome.figures |= {
         "window_tokens": blocks.window,
         "busiest_link_copies": graph.busiest(loads[scheme]),
