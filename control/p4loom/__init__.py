@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from p4loom.compiler.compiled import compile as compile
     from p4loom.controller.loading import Applied as Applied
     from p4loom.controller.loading import ApplyOptions as ApplyOptions
+    from p4loom.engine.device import Device as Device
     from p4loom.errors import InputError as InputError
     from p4loom.errors import P4loomError as P4loomError
     from p4loom.errors import RunError as RunError
@@ -22,10 +23,18 @@ if TYPE_CHECKING:
     from p4loom.optical.rack import DoesNotFit as DoesNotFit
     from p4loom.optical.training import TrainingStep as TrainingStep
     from p4loom.optical.training import step_times_us as step_times_us
+    from p4loom.pipeline.program import Program as Program
+    from p4loom.pipeline.program import load_program as load_program
     from p4loom.probing import probe as probe
     from p4loom.report.stored import read_result as read_result
     from p4loom.report.stored import write_results as write_results
     from p4loom.result import Result as Result
+    from p4loom.routing.mox.study import mox_route as mox_route
+    from p4loom.routing.mox.study import mox_weights as mox_weights
+    from p4loom.routing.overview import Overview as Overview
+    from p4loom.routing.overview import overviews as overviews
+    from p4loom.routing.plan import Plan as Plan
+    from p4loom.routing.plan import make_plan as make_plan
     from p4loom.runner import run as run
     from p4loom.scenario.loading import load as load
     from p4loom.scenario.optical import Lumorph as Lumorph
@@ -33,6 +42,8 @@ if TYPE_CHECKING:
     from p4loom.sending import send as send
     from p4loom.sweep.runner import run_sweep as run_sweep
     from p4loom.sweep.table import SweepResult as SweepResult
+    from p4loom.topology.build import build_topology as build_topology
+    from p4loom.topology.graph import Topology as Topology
     from p4loom.tracing import PacketTrace as PacketTrace
     from p4loom.tracing import trace as trace
     from p4loom.workloads.probe.diagnosis import Diagnosis as Diagnosis
@@ -42,6 +53,7 @@ _EXPORTS = {
     "circuit_sum": ("all_reduce_over_circuits",),
     "compiler.compiled": ("Compiled", "compile"),
     "controller.loading": ("Applied", "ApplyOptions"),
+    "engine.device": ("Device",),
     "errors": ("InputError", "P4loomError", "RunError"),
     "lab.applying": ("apply",),
     "lab.lasting": ("Lab",),
@@ -49,9 +61,13 @@ _EXPORTS = {
     "optical.model": ("all_reduce_costs",),
     "optical.rack": ("DoesNotFit",),
     "optical.training": ("TrainingStep", "step_times_us"),
+    "pipeline.program": ("Program", "load_program"),
     "probing": ("probe",),
     "report.stored": ("read_result", "write_results"),
     "result": ("Result",),
+    "routing.mox.study": ("mox_route", "mox_weights"),
+    "routing.overview": ("Overview", "overviews"),
+    "routing.plan": ("Plan", "make_plan"),
     "runner": ("run",),
     "scenario.loading": ("load",),
     "scenario.optical": ("Lumorph",),
@@ -59,6 +75,8 @@ _EXPORTS = {
     "sending": ("send",),
     "sweep.runner": ("run_sweep",),
     "sweep.table": ("SweepResult",),
+    "topology.build": ("build_topology",),
+    "topology.graph": ("Topology",),
     "tracing": ("PacketTrace", "trace"),
     "workloads.probe.diagnosis": ("Diagnosis",),
 }
