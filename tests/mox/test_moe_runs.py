@@ -122,7 +122,7 @@ def test_one_slot_is_enough():
 def test_a_dead_expert_ends_the_run_with_a_reason():
     result = run(scenario(faults=[{"kind": "blackhole", "switch": "s3"}]))
     assert not result.completed and not result.verified
-    assert "got no answer from" in result.notes[0]
+    assert "got no answer from" in result.notes[0] and "h3" in result.notes[0]
 
 
 @pytest.mark.parametrize(("value", "verified"), [(0.2, True), (0.6, False), (1.5, False)])

@@ -94,6 +94,7 @@ def test_a_bare_table_is_layer_zero(tmp_path, text):
         ("t.csv", "1,2\n3\n", "line 2: it has 1 values"),
         ("t.csv", "e0,e1\n1,2\n3,x\n", "line 3: 'x' is not a number"),
         ("t.csv", "a,b\n1,2\n", "line 1: no column is named like expert_0"),
+        ("t.csv", "1,2\n#N/A,3\n", "line 2: '#N/A' is not a number"),
         ("t.csv", "", "no tokens"),
     ],
 )

@@ -99,6 +99,18 @@ def test_weights_reach_the_switches_groups(tmp_path):
     assert any(plain.routes(name) != weighted.routes(name) for name in plain.topology.switches)
 
 
+def test_compile_gives_hosts_their_link_costs(cli, tmp_path):
+    weights = "routing.weights=[{link: [s0, s1], weight: 4}]"
+    ring = "topology={kind: torus, dims: [4]}"
+    assert (
+        cli("compile", "mox-8", "--set", ring, "--set", weights, "--out", tmp_path / "c").status
+        == 0
+    )
+    links = json.loads((tmp_path / "c/mox.json").read_text())["links"]
+    assert sorted(link["cost"] for link in links) == [0.25] * 2 + [1] * 6
+    assert len(json.loads((tmp_path / "c/s0.json").read_text())["multicast_group_entries"]) == 7
+
+
 def test_counts_are_a_profile(cli, graph_file, tmp_path):
     np.save(tmp_path / "counts.npy", np.array([[9000] + [500] * 15] * 2))
     for flag in ("--counts", "--profile"):

@@ -88,7 +88,11 @@ def weights(
     if profile and counts:
         raise InputError("give --profile or --counts, not both")
     refuse_overwrite(out_file, force)
-    workload = {"profile": profile or counts, "layers": _layers(layer), "experts": experts}
+    workload: dict[str, Any] = {
+        "profile": profile or counts,
+        "layers": _layers(layer),
+        "experts": experts,
+    }
     workload |= {"top_k": top_k, "max_depth": max_depth, "placement": _placement(placement)}
     scenario = _scenario(file, settings, workload, {"seed": seed})
     with _progress_bar(ROUNDS) as advance:
@@ -125,7 +129,7 @@ def route(
 
     if out_file:
         refuse_overwrite(out_file, force)
-    workload = {"trace": trace, "layers": layer, "experts": experts, "top_k": top_k}
+    workload: dict[str, Any] = {"trace": trace, "layers": layer, "experts": experts, "top_k": top_k}
     workload |= {"max_depth": max_depth, "placement": _placement(placement)}
     others = {"seed": seed, "routing.weights": weights_file and str(weights_file.absolute())}
     routed = mox_route(_scenario(file, settings, workload, others))

@@ -15,6 +15,7 @@ from p4loom.compiler.compiled import Compiled
 from p4loom.errors import InputError
 from p4loom.files import file_name, new_folder
 from p4loom.pipeline.program import Entry, Program
+from p4loom.routing.mox.study import tree_policy
 from p4loom.routing.plan import Plan
 
 
@@ -42,6 +43,8 @@ def write_folder(compiled: Compiled, folder: Path, force: bool = False) -> None:
         for host in compiled.hosts:
             assert compiled.plan is not None
             write(f"{file_name(host)}.json", _lines(host_paths(compiled.plan, host)))
+        if compiled.plan and compiled.scenario.workload.kind == "moe":
+            write("mox.json", _lines(tree_policy(compiled.plan)))
 
 
 def tutorials_runtime(program: Program, entries: list[Entry]) -> dict[str, Any]:

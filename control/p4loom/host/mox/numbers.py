@@ -35,7 +35,7 @@ def to_fp8(token: Vector) -> bytes:
     bits = (groups / scales[:, None] * np.float32(2.0**-120)).view(np.uint32)
     rounded = (bits + 0x7FFFF + ((bits >> 20) & 1)) >> 20
     codes = ((rounded & 0x7F) | ((bits >> 24) & 0x80)).astype(np.uint8)
-    return scales.astype(">f4").tobytes() + codes.tobytes()[: len(token)]
+    return b"".join((scales.astype(">f4").tobytes(), codes.tobytes()[: len(token)]))
 
 
 def from_fp8(data: bytes, hidden: int) -> Vector:

@@ -17,6 +17,7 @@ Experts = Callable[[Vector, Sequence[tuple[int, float]]], Vector]
 class Settings:
     """A source has `window` tokens in flight, whose messages take `seats` at most."""
 
+    hosts: Sequence[str]
     layout: Layout
     experts: Experts
     window: int

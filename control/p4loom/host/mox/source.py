@@ -177,7 +177,8 @@ class Source:
         outlet.counts["timeouts"] += 1
         if flight.silent_timeouts > MOST_SILENT_TIMEOUTS:
             hosts = [m.host for bit, m in enumerate(flight.message.members) if absent >> bit & 1]
-            cause = f"token {flight.token.number} got no answer from host number {hosts[0]}"
+            names = ", ".join(self._settings.hosts[host] for host in hosts)
+            cause = f"token {flight.token.number} got no answer from {names}"
             self._callbacks.on_failure(outlet.host, cause)
             return
         if flight.silent_timeouts > _SILENT_TIMEOUTS_BEFORE_DETOUR:

@@ -13,6 +13,8 @@ from p4loom.host.mox import numbers, wire
 from p4loom.host.mox.numbers import Vector
 from p4loom.host.mox.settings import Outlet, Settings
 
+_SENT: Vector = np.zeros(0, np.float32)
+
 
 @dataclass
 class _Task:
@@ -137,9 +139,10 @@ class Worker:
                 self._outlet.counts["duplicates"] += 1
                 return
             holds, values = held | holds, total + values
-        task.sums[part] = holds, values
         if holds == task.gathers:
             self._send(task, part, holds, task.hops, numbers.to_bf16(values), 0)
+            values = _SENT
+        task.sums[part] = holds, values
 
     def _send_own(self, task: _Task, part: int, hops: bytes, flags: int) -> None:
         assert task.result is not None

@@ -33,7 +33,9 @@ def lower_bound(router: TreeRouter, demand: Demand) -> float:
         # what all trees cost.
         for each in (np.ones_like(price), price, np.maximum(price - np.median(price), 0)):
             if each.any():
-                bounds.append(cost_floor(graph, each, roots, targets) / (each @ graph.capacity))
+                bounds.append(
+                    cost_floor(graph, each, roots, targets) / float(each @ graph.capacity)
+                )
     return float(max(bounds))
 
 

@@ -100,7 +100,7 @@ def _draw_evenly(experts: int, tokens: int, top_k: int, random: np.random.Genera
 
 
 def _inclusion_chances(popularity: NDArray[np.float64], top_k: int) -> NDArray[np.float64]:
-    chance = popularity * top_k / popularity.sum()
+    chance: NDArray[np.float64] = popularity * top_k / popularity.sum()
     while (chance > 1 + 1e-9).any():
         certain = chance >= 1
         rest = popularity * (top_k - certain.sum()) / max(popularity[~certain].sum(), 1e-300)

@@ -78,7 +78,7 @@ class SwitchGraph:
     def capacity(self) -> Floats:
         """Each arc's rate over the fastest arc's."""
         gbps = np.array([self.topology.links[index].gbps for index in self.link], np.float64)
-        return gbps / gbps.max(initial=0.0)
+        return gbps / float(gbps.max(initial=0.0))
 
     @cached_property
     def reverse(self) -> Indexes:

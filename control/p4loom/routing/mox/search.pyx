@@ -35,6 +35,7 @@ cdef class TreeSearch:
     # itself, and so does each child.
     cdef int32_t[::1] nodes, depth, parent_arc, users, height, path
     cdef int size
+    cdef int32_t[::1] near  # the nodes of the tree that are worth starting the present path from
     # Smooth weighted round robin. Whenever arcs compete, each is credited its share of one turn,
     # and the one with the most credit takes the turn and pays for it.
     # `taken` counts every use, also those without a choice, so that an idle arc can catch up.
@@ -49,6 +50,7 @@ cdef class TreeSearch:
         self.nodes, self.users, self.height, self.path = np.zeros((4, graph.size), np.int32)
         self.depth, self.parent_arc = np.full((2, graph.size), OUTSIDE, np.int32)
         self.credit, self.share, self.taken = np.zeros((3, len(cost)))
+        self.near = np.zeros(graph.size, np.int32)
         self.before = np.zeros(len(cost), np.int32)
 
     def grow(self, const int32_t[::1] roots, const int32_t[:, ::1] targets):
@@ -100,7 +102,7 @@ cdef class TreeSearch:
             for index in range(width):
                 target = targets[index]
                 if target >= 0 and self.depth[target] == OUTSIDE:
-                    cost = self._cost_to(target, cap)
+                    cost = self._cost_to(target, cap, &self.nodes[0], self.size)
                     rank = cost * (1 + 1.5 * self._leeway())
                     if rank < first_rank:
                         nearest, least, first_rank = target, cost, rank
@@ -112,11 +114,11 @@ cdef class TreeSearch:
         while self._move_a_branch(cap, margin):
             pass
 
-    cdef inline int _cost_to(self, int switch, int cap) noexcept:
-        """The cheapest way from the tree that gets to `switch` at depth `cap` or less."""
+    cdef inline int _cost_to(self, int switch, int cap, const int32_t* nodes, int count) noexcept:
+        """The cheapest way from these nodes that gets to `switch` at depth `cap` or less."""
         cdef int index, node, least = _FAR
-        for index in range(self.size):
-            node = self.nodes[index]
+        for index in range(count):
+            node = nodes[index]
             if self.depth[node] <= cap:
                 least = min(least, self.reach[cap - self.depth[node], switch, node])
         return least
@@ -132,12 +134,15 @@ cdef class TreeSearch:
 
     cdef int _take_turn(self, int switch, int least, int cap) noexcept:
         """An arc into `switch`. Its share is its weight, less for use and for exceeding `least`."""
-        cdef int arc, chosen = NO_ARC
-        cdef double excess, taken, total = 0
+        cdef int index, arc, count = 0, chosen = NO_ARC
+        cdef double excess, taken, total = 0, limit = least * (1 + self.tolerance)
+        for index in range(self.size):
+            self.near[count] = self.nodes[index]
+            count += self._cost_to(switch, cap, &self.nodes[index], 1) < limit
         for arc in range(self.first_in[switch], self.first_in[switch + 1]):
             self.share[arc] = 0
-            if self.cost[arc] < least * (1 + self.tolerance):
-                self.before[arc] = self._cost_to(self.tail[arc], cap - 1)
+            if self.cost[arc] < limit:
+                self.before[arc] = self._cost_to(self.tail[arc], cap - 1, &self.near[0], count)
                 excess = (self.before[arc] + self.cost[arc] - least) / (self.tolerance * least)
                 if excess < 1 and self.before[arc] < least:
                     taken = self.taken[arc]

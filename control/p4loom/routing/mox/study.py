@@ -17,12 +17,14 @@ from p4loom.routing.mox.demand import Demand
 from p4loom.routing.mox.graph import SwitchGraph
 from p4loom.routing.mox.trees import Forest, TreeRouter
 from p4loom.routing.mox.weights import choose_weights, fit_weights, sample_size
-from p4loom.routing.plan import make_plan
+from p4loom.routing.plan import Plan, make_plan
 from p4loom.routing.weights import Weights, write_weights
 from p4loom.scenario.loading import ScenarioLike, load
 from p4loom.scenario.moe import Moe
 from p4loom.scenario.schema import Scenario
 from p4loom.topology.graph import Topology
+
+_JUDGED_ROUNDS = 8  # weights are judged on as many fresh tokens as this many rounds use
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def mox_weights(
         graph, sample, max_depth=spec.max_depth, seed=scenario.seed, on_round=on_round
     )
     router = TreeRouter(graph, weights, spec.max_depth)
-    demand = sample(4 * sample_size(graph), np.random.default_rng([scenario.seed, 1]))
+    demand = sample(_JUDGED_ROUNDS * sample_size(graph), np.random.default_rng([scenario.seed, 1]))
     about: dict[str, Any] = {
         "experts": batches.experts,
         "top_k": batches.top_k,
@@ -114,6 +116,23 @@ def mox_route(scenario: ScenarioLike) -> Routed:
     origin = f"layer {layers[0]} of {spec.trace.name}" if spec.trace else "synthetic"
     loads = _loads(router, demand, batches, origin)
     return Routed(loads, graph, router.route(*demand.switches(graph)))
+
+
+def tree_policy(plan: Plan) -> dict[str, Any]:
+    """All that a host needs to choose trees, the same for every host: `compile`'s mox.json."""
+    spec, topology = _spec(plan.scenario), plan.topology
+    graph, batches = SwitchGraph.of(plan), Batches(plan.scenario, spec, topology)
+    router = TreeRouter(graph, choose_weights(plan, graph, batches, spec.max_depth), spec.max_depth)
+    return {
+        "version": 1,
+        "max_depth": router.max_depth,
+        "switch_ids": {name: index for index, name in enumerate(topology.switches)},
+        "placement": [topology.hosts[host] for host in batches.placement],
+        "links": [
+            {"from": graph.ends(arc)[0], "to": graph.ends(arc)[1], "cost": round(cost, 6)}
+            for arc, cost in enumerate(router.price.tolist())
+        ],
+    }
 
 
 def _spec(scenario: Scenario) -> Moe:

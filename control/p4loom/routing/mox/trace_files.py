@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ _CHOICE_KEYS = ("routed_experts", "topk_ids", "expert_ids", "experts")
 _COUNT_KEYS = ("counts", "expert_counts", "logical_count")
 _LAYER_KEYS = ("layer", "layer_id", "layer_idx")
 _EXPERT_COLUMN = re.compile(r"(experts?|expertids?|topk|topkids?|top|e|k|)\d*")
+_COMMENT = re.compile(r"\s*(sep=|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #REF!
 _TOKEN_COLUMN = re.compile(r"token(id|idx|index)?")
 _LAYER_COLUMN = re.compile(r"layer(id|idx|index)?")
 
@@ -137,12 +138,11 @@ def _first_key(record: dict[str, Any], keys: Iterable[str]) -> str | None:
 def _add_record(rows: _Rows, record: dict[str, Any], ids: Table, path: Path, place: str) -> None:
     """With a layer: one token, or several. Without: one token, its layers, or a whole request."""
     key = _first_key(record, _LAYER_KEYS)
-    if key and (type(record[key]) is not int or record[key] < 0):
-        raise InputError(f"{record[key]!r:.40} is not a layer's number", path, place)
+    layer = _layer_number(str(record[key]), path, place) if key else 0
     if not 1 <= ids.ndim <= (2 if key else 3):
         raise InputError(f"choices cannot have the shape {list(ids.shape)}", path, place)
     if key or ids.ndim == 1:
-        rows[record[key] if key else 0] += np.atleast_2d(ids).tolist()
+        rows[layer] += np.atleast_2d(ids).tolist()
     else:
         for layer, table in enumerate(ids[:, None] if ids.ndim == 2 else ids.swapaxes(0, 1)):
             rows[layer] += table.tolist()
@@ -156,48 +156,63 @@ def _padded(rows: _Rows) -> dict[int, Table]:
     }
 
 
+class _Columns(NamedTuple):
+    width: int
+    experts: list[int]
+    token: int | None = None
+    layer: int | None = None
+
+
 def _read_csv(text: str, path: Path, counts: bool) -> Stored:
     lines = _csv_lines(text, path)
-    start = next((index for index, (_, cells) in enumerate(lines) if _is_data(cells)), None)
+    indexed = bool(lines) and _is_pandas_header(lines[0][1])
+    start = next((i for i in range(indexed, len(lines)) if _is_data(lines[i][1])), None)
     if start is None:
         raise InputError("it holds no tokens: no line is a row of numbers", path)
-    header, body = (lines[start - 1][1] if start else []), lines[start:]
-    names = [re.sub(r"[\W_]", "", name).lower() for name in header]
-    if len(names) <= 1 and len(body[0][1]) > 1:  # a title, not a header
-        names = []
+    columns = _columns(lines[start - 1] if start else (0, []), len(lines[start][1]), path)
+    layer_column = None if counts else columns.layer
+    rows: _Rows = defaultdict(list)
+    last_token: dict[int, str] = {}
+    for number, cells in lines[start:]:
+        place = f"line {number}"
+        if len(cells) < columns.width or any(cells[columns.width :]):
+            cause = f"it has {len(cells)} values, and the first has {columns.width}"
+            raise InputError(cause, path, place)
+        chosen = _cell_numbers([cells[index] for index in columns.experts], path, place)
+        layer = 0 if layer_column is None else _layer_number(cells[layer_column], path, place)
+        # With a row for each choice, a token's rows are neighbours: its number may come again.
+        one_choice = len(chosen) == len(columns.experts) == 1
+        token = cells[columns.token] if one_choice and columns.token is not None else ""
+        if token and last_token.get(layer) == token:
+            rows[layer][-1] += chosen
+        else:
+            rows[layer].append(chosen)
+        last_token[layer] = token
+    tables = _padded(rows)
+    return Stored(tables[0]) if layer_column is None else Stored(layers=tables)
+
+
+def _columns(heading: tuple[int, list[str]], width: int, path: Path) -> _Columns:
+    """From the line above the data, if there is one and it is not just a title."""
+    names = [re.sub(r"[\W_]", "", name).lower() for name in heading[1]]
+    if not names or len(names) == 1 < width:
+        return _Columns(width, list(range(width)))
+    experts = [i for i, name in enumerate(names) if name and _EXPERT_COLUMN.fullmatch(name)]
+    if not experts:
+        cause = "no column is named like expert_0, e0, topk_ids or 0"
+        raise InputError(cause, path, f"line {heading[0]}")
     token, layer = (
         next((index for index, name in enumerate(names) if pattern.fullmatch(name)), None)
         for pattern in (_TOKEN_COLUMN, _LAYER_COLUMN)
     )
-    columns = [i for i, name in enumerate(names) if name and _EXPERT_COLUMN.fullmatch(name)]
-    if names and not columns:
-        cause = "no column is named like expert_0, e0, topk_ids or 0"
-        raise InputError(cause, path, f"line {lines[start - 1][0]}")
-
-    rows: _Rows = defaultdict(list)
-    by_token: dict[tuple[int, str], list[float]] = {}
-    width = len(names) or len(body[0][1])
-    for number, cells in body:
-        place = f"line {number}"
-        if len(cells) < width or any(cells[width:]):
-            raise InputError(f"it has {len(cells)} values, and the first has {width}", path, place)
-        chosen = _cell_numbers([cells[index] for index in columns] or cells, path, place)
-        at = 0 if layer is None or counts else _layer_number(cells[layer], path, place)
-        if token is None or len(chosen) != 1:
-            rows[at].append(chosen)
-        elif (at, cells[token]) in by_token:  # one row for each choice
-            by_token[at, cells[token]] += chosen
-        else:
-            rows[at].append(by_token.setdefault((at, cells[token]), chosen))
-    tables = _padded(rows)
-    return Stored(tables[0]) if layer is None or counts else Stored(layers=tables)
+    return _Columns(len(names), experts, token, layer)
 
 
 def _csv_lines(text: str, path: Path) -> list[tuple[int, list[str]]]:
     lines = [
         (number, line.strip(" "))
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip(' \t,;"') and not line.lstrip().startswith(("#", "sep="))
+        if line.strip(' \t,;"') and not _COMMENT.match(line)
     ]
     unquoted = re.sub(r'"[^"]*"', "", "\n".join(line for _, line in lines[:50]))
     mark = max(",;\t|", key=unquoted.count)
@@ -210,11 +225,13 @@ def _csv_lines(text: str, path: Path) -> list[tuple[int, list[str]]]:
         raise InputError(f"not valid CSV: {error}", path) from None
 
 
-def _is_data(cells: list[str]) -> bool:
+def _is_pandas_header(cells: list[str]) -> bool:
     """pandas heads a bare table with an empty cell and the column numbers."""
-    if cells[0] == "" and cells[1:] == [str(index) for index in range(len(cells) - 1)]:
-        return False
-    return any(re.fullmatch(r"[-+.\[ ]*\d[-+\d.,eE\] ]*", cell) for cell in cells[-2:]) and not any(
+    return cells == ["", *map(str, range(len(cells) - 1))]
+
+
+def _is_data(cells: list[str]) -> bool:
+    return any(re.fullmatch(r"[-+.\[ ]*\d[-+\d.,eE\] ]*", cell) for cell in cells) and not any(
         _LAYER_COLUMN.fullmatch(cell.lower()) or _TOKEN_COLUMN.fullmatch(cell.lower())
         for cell in cells
     )

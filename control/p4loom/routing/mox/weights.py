@@ -23,7 +23,7 @@ _STEPS = (1.0, 0.1)  # the first and the last
 _LOWEST_PRICE = 0.5
 _SHARPNESS = 30  # a link that is 1/30 busier than another settles at e times its price
 _TOKENS_PER_ARC = 32
-_MOST_TOKENS = 32_768
+_MOST_TOKENS = 12_288
 
 
 def sample_size(graph: SwitchGraph) -> int:

@@ -16,6 +16,7 @@ from p4loom.result import Outcome
 from p4loom.routing.mox import comparison
 from p4loom.routing.mox.bounds import lower_bound
 from p4loom.routing.mox.demand import Demand
+from p4loom.routing.mox.graph import Floats
 from p4loom.routing.mox.messages import MAX_EDGES, MAX_MEMBERS, Message
 from p4loom.testbed import Testbed
 from p4loom.topology.graph import FRAME_OVERHEAD_BYTES
@@ -67,7 +68,9 @@ def describe(outcome: Outcome, blocks: Blocks, counts: SwitchCounts) -> None:
     messages = [each for block in blocks.blocks for token in block.messages for each in token]
     arcs = np.array([stop.arc for message in messages for stop in message.stops[1:]], np.intp)
     planned = comparison.compare(blocks.router, demand)
-    loads = {scheme: np.bincount(arcs, minlength=len(graph.head)).astype(np.float64)}
+    loads: dict[str, Floats] = {
+        scheme: np.bincount(arcs, minlength=len(graph.head)).astype(np.float64)
+    }
     loads |= {name: each for name, each in planned.items() if name != scheme}
     bound = lower_bound(blocks.router, demand)
     outcome.figures |= {

@@ -88,6 +88,7 @@ class _Run:
         blocks = self._blocks
         messages = max(len(token) for block in blocks.blocks for token in block.messages)
         return Settings(
+            self._hosts,
             blocks.layout,
             self._model,
             blocks.window,
