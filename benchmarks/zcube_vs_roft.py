@@ -51,7 +51,7 @@ def transports(fabric: str) -> dict[str, Settings]:
 
 
 def workloads(gpus: int, per_switch: int) -> dict[str, Settings]:
-    """`transpose` sends all GPUs of an odd switch to one even switch: ZCube's worst case."""
+    """`transpose` sends all GPUs of an odd switch to one even switch, and so over one bundle."""
     per_side, size_bytes = gpus // per_switch, 1_000_000
     receivers = (src % per_side * per_switch + src // per_side for src in range(gpus))
     transposed = [
