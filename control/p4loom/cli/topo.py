@@ -174,15 +174,15 @@ def verify(
     if lldp:
         survey = read_lldp(plan, [each for word in lldp for each in _lldp_files(word)])
     else:
-        from p4loom.backends import probing
+        from p4loom.backends import surveying
         from p4loom.controller.inventory import read_inventory
 
         if inventory:
-            survey = probing.survey_inventory(plan, read_inventory(inventory, plan), wait_s)
+            survey = surveying.survey_inventory(plan, read_inventory(inventory, plan), wait_s)
         elif wired:
-            survey = probing.survey_wired(_topology(wired, None), backend.value, wait_s)
+            survey = surveying.survey_wired(_topology(wired, None), backend.value, wait_s)
         else:
-            survey = probing.survey_lab(lab or "", wait_s)
+            survey = surveying.survey_lab(lab or "", wait_s)
     verdict = check_cabling(plan, survey, hosts=hosts)
     for text in verdict.notes:
         note(text)
