@@ -35,5 +35,5 @@ setup(
         build_dir="build/cython",
         include_path=[str(SOURCE_ROOT)],
         compiler_directives={"language_level": 3, "cdivision": True},
-    )
+    ),
 )
