@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from rich.console import Console
@@ -18,6 +18,10 @@ ScenarioFile = Annotated[
         metavar="FILE",
         help="A scenario, a ready scenario's name, or a topology in any supported format.",
     ),
+]
+BackendOption = Annotated[
+    Literal["embedded", "bmv2"],
+    typer.Option(help="What runs the P4: the built-in engine, or real BMv2."),
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 ForceFlag = Annotated[bool, typer.Option("--force", help="Overwrite what exists.")]

@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from p4loom.cli.common import JsonFlag, ScenarioFile, SetOption, note, out, print_json
+from p4loom.cli.common import (
+    BackendOption,
+    JsonFlag,
+    ScenarioFile,
+    SetOption,
+    note,
+    out,
+    print_json,
+)
 from p4loom.errors import InputError, RunError
 from p4loom.lab.folder import DEFAULT_LAB, LabFolder
 
@@ -24,13 +32,6 @@ app = typer.Typer()
 LabName = Annotated[str, typer.Option("--lab", metavar="NAME", help="The lab's name.")]
 
 _COLUMNS = ("packets_in", "bytes_in", "packets_out", "bytes_out", "trimmed", "marked")
-
-
-class Backend(StrEnum):
-    """What runs each switch."""
-
-    EMBEDDED = "embedded"
-    BMV2 = "bmv2"
 
 
 class FaultKind(StrEnum):
@@ -49,7 +50,7 @@ class FaultKind(StrEnum):
 def up(
     file: ScenarioFile,
     name: LabName = DEFAULT_LAB,
-    backend: Annotated[Backend, typer.Option(help="What runs each switch.")] = Backend.EMBEDDED,
+    backend: BackendOption = "embedded",
     stretch: Annotated[
         float | None, typer.Option(help="Divide link rates by this. Default: down to 20 Mb/s.")
     ] = None,
@@ -69,7 +70,7 @@ def up(
     with Lab.up(
         load(file, parse_overrides(settings)),
         name,
-        backend="bmv2" if backend is Backend.BMV2 else "embedded",
+        backend=backend,
         stretch=stretch,
         listen=listen,
         first_port=first_port,

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from p4loom.cli.common import JsonFlag, ScenarioFile, SeedOption, SetOption, out
+from p4loom.cli.common import BackendOption, JsonFlag, ScenarioFile, SeedOption, SetOption, out
 from p4loom.cli.progress import showing_progress
-from p4loom.cli.run import BackendName
 from p4loom.errors import RunError
 
 if TYPE_CHECKING:
@@ -24,9 +23,7 @@ def probe_fabric(
     file: ScenarioFile,
     duration_us: Annotated[float, typer.Option(help="How long to probe, from time 0.")] = 200,
     sweeps: Annotated[int, typer.Option(help="How often each probe is sent in that time.")] = 100,
-    backend: Annotated[
-        BackendName, typer.Option(help="What runs the P4: the built-in engine, or real BMv2.")
-    ] = BackendName.embedded,
+    backend: BackendOption = "embedded",
     lab: Annotated[
         str | None, typer.Option(metavar="NAME", help="Probe a lab that `up` started.")
     ] = None,
@@ -44,7 +41,7 @@ def probe_fabric(
             scenario,
             duration_us=duration_us,
             sweeps=sweeps,
-            backend="bmv2" if backend == BackendName.bmv2 else "embedded",
+            backend=backend,
             seed=seed,
             lab=lab,
         )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from p4loom.cli.common import (
+from p4loom.cli.common import BackendOption, (
     ForceFlag,
     JsonFlag,
     ScenarioFile,
@@ -33,19 +33,10 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-class BackendName(StrEnum):
-    """The choices of `--backend`."""
-
-    embedded = "embedded"
-    bmv2 = "bmv2"
-
-
 @app.command("run")
 def run_scenario(
     file: ScenarioFile,
-    backend: Annotated[
-        BackendName, typer.Option(help="What runs the P4: the built-in engine, or real BMv2.")
-    ] = BackendName.embedded,
+    backend: BackendOption = "embedded",
     seed: SeedOption = None,
     as_json: JsonFlag = False,
     folder: Annotated[
@@ -79,7 +70,7 @@ def run_scenario(
     ):
         result = run(
             scenario,
-            backend="bmv2" if backend == BackendName.bmv2 else "embedded",
+            backend=backend,
             seed=seed,
             lab=lab,
             pcap=scratch / "pcap" if scratch and pcap else None,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from p4loom.cli.common import ForceFlag, JsonFlag, SetOption, note, out, print_json
+from p4loom.cli.common import BackendOption, ForceFlag, JsonFlag, SetOption, note, out, print_json
 from p4loom.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,13 +38,6 @@ class Format(StrEnum):
     CSV = "csv"
     TUTORIALS = "tutorials"
     JSON = "json"  # another name for the tutorials' format
-
-
-class Backend(StrEnum):
-    """Where `verify --wired` builds its fabric."""
-
-    EMBEDDED = "embedded"
-    BMV2 = "bmv2"
 
 
 @topo.command()
@@ -156,9 +149,7 @@ def verify(
     wired: Annotated[
         str | None, typer.Option(metavar="FILE", help="Build this topology, and probe it.")
     ] = None,
-    backend: Annotated[
-        Backend, typer.Option(help="What --wired is built from.")
-    ] = Backend.EMBEDDED,
+    backend: BackendOption = "embedded",
     hosts: Annotated[bool, typer.Option(help="Count a host that is not heard as missing.")] = True,
     wait_s: Annotated[float, typer.Option(min=0, max=600, help="Time for probes to arrive.")] = 0.5,
     as_json: JsonFlag = False,
@@ -180,7 +171,7 @@ def verify(
         if inventory:
             survey = surveying.survey_inventory(plan, read_inventory(inventory, plan), wait_s)
         elif wired:
-            survey = surveying.survey_wired(_topology(wired, None), backend.value, wait_s)
+            survey = surveying.survey_wired(_topology(wired, None), backend, wait_s)
         else:
             survey = surveying.survey_lab(lab or "", wait_s)
     verdict = check_cabling(plan, survey, hosts=hosts)

@@ -10,7 +10,7 @@ from p4loom.errors import InputError
 from p4loom.lab.folder import DEFAULT_LAB
 from p4loom.lab.lasting import Lab
 from p4loom.scenario.loading import ScenarioLike, load
-from p4loom.workloads.registry import make_job
+from p4loom.workloads.registry import deployment_of
 
 
 def apply(
@@ -27,7 +27,7 @@ def apply(
     if inventory is None:
         with Lab.open(lab or DEFAULT_LAB) as running:
             return running.apply(scenario, options)
-    deployment = make_job(scenario).deployment
+    deployment = deployment_of(scenario)
     switches = read_inventory(Path(inventory), deployment.topology)
     # The switch that an operator most needs to deny is one that has stopped answering.
     denied = [item for item in scenario.routing.deny if isinstance(item, str)]

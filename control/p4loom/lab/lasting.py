@@ -33,7 +33,7 @@ from p4loom.routing.plan import Plan, make_plan
 from p4loom.scenario.loading import ScenarioLike, load
 from p4loom.scenario.schema import Scenario
 from p4loom.topology.graph import Topology
-from p4loom.workloads.registry import make_job
+from p4loom.workloads.registry import deployment_of
 
 _ENTER = Path(__file__).with_name("enter.py")
 _HOSTS_FOLLOW_S = 0.5  # a running workload looks for a new policy five times a second
@@ -66,7 +66,7 @@ class Lab:
     ) -> Self:
         """Start a lab and load it. If that fails or is interrupted, nothing stays."""
         folder, scenario = LabFolder.named(name), load(scenario)
-        deployment = make_job(scenario).deployment
+        deployment = deployment_of(scenario)
         topology = deployment.topology
         stretch = lab_stretch(topology) if stretch is None else check_stretch(stretch)
         dscps = sorted(deployment.priority_dscps)
@@ -110,12 +110,12 @@ class Lab:
 
     def deployment(self) -> Deployment:
         """The program and entries that the switches should have."""
-        return make_job(self.scenario).deployment
+        return deployment_of(self.scenario)
 
     def apply(self, scenario: ScenarioLike, options: ApplyOptions | None = None) -> Applied:
         """Bring switches and hosts to this scenario's policy. Dead switches are started again."""
         scenario, options = load(scenario), options or ApplyOptions()
-        deployment = make_job(scenario).deployment
+        deployment = deployment_of(scenario)
         self.check_cabling(deployment.topology, scenario)
         if sorted(deployment.priority_dscps) != self.fabric.blueprint.priority_dscps:
             cause = f"lab {self.name}'s links favour other DSCPs; take it down and up to change"

@@ -26,6 +26,8 @@ class Queues:
     policy: Trimming
     round_trip_ns: int
     frame_bytes: int
+    exchange_bits: int
+    """A full frame and its acknowledgement, on the wire."""
     trim_bytes: int
 
     def threshold_bytes(self, gbps: float) -> int:
@@ -70,7 +72,9 @@ def plan_queues(scenario: Scenario, fabric: Fabric, longest_pin: int) -> Queues:
     allowed = max(fabric.allowed(names[0]).diameter for names in fabric.members.values())
     switches = max(allowed + 1 + (scenario.routing.longer_paths != "never"), longest_pin)
     round_trip_ns = round(2 * slowest_ns[True] + cabled * slowest_ns[False])
-    return Queues(scenario.trimming, round_trip_ns, frame_bytes, _trim_bytes(scenario, switches))
+    return Queues(
+        scenario.trimming, round_trip_ns, frame_bytes, wire_bits, _trim_bytes(scenario, switches)
+    )
 
 
 def _trim_bytes(scenario: Scenario, switches: int) -> int:

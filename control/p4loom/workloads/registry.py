@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 
 from p4loom.pipeline.deployment import Deployment
+from p4loom.pipeline.fabric import fabric_deployment
+from p4loom.routing.plan import make_plan
 from p4loom.scenario.schema import Scenario
 from p4loom.testbed import Job
 
@@ -22,6 +24,11 @@ def make_job(scenario: Scenario) -> Job:
 def own_deployment(scenario: Scenario) -> Deployment | None:
     """What the workload loads, or None when that is the routing policy's entries and no more."""
     return None if _module_name(scenario) == "transfers" else make_job(scenario).deployment
+
+
+def deployment_of(scenario: Scenario) -> Deployment:
+    """What the scenario loads, without the cost of getting its flows ready."""
+    return own_deployment(scenario) or fabric_deployment(make_plan(scenario))
 
 
 def _module_name(scenario: Scenario) -> str:

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING
 from p4loom.host.nic import Nic, Tally
 from p4loom.routing.plan import Path, Plan
 from p4loom.testbed import Testbed
-from p4loom.topology.graph import FRAME_OVERHEAD_BYTES
 
 if TYPE_CHECKING:
     from p4loom.host.nic import Settings
 
-_SACK_FRAME_BYTES = 154
 _TARGET_SHARE_OF_QUEUE = 0.75
 _GIVE_UP_TIMEOUTS = 200
 # Software switches are delayed by the scheduler, and there every timeout takes real seconds.
@@ -28,7 +26,7 @@ class Hosts:
         self.tally = Tally()
         self._nics: dict[str, Nic] = {}
         links = plan.topology.links
-        wire_bits = 8 * (plan.queues.frame_bytes + _SACK_FRAME_BYTES + 2 * FRAME_OVERHEAD_BYTES)
+        wire_bits = plan.queues.exchange_bits
         self._link_ns = [round(2000 * link.delay_us + wire_bits / link.gbps) for link in links]
         self._queue_ns = max(
             (8 * plan.queues.threshold_bytes(gbps) + wire_bits) / gbps
