@@ -7,13 +7,13 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from p4loom.cli.common import BackendOption, (
+from p4loom.cli.common import (
+    BackendOption,
     ForceFlag,
     JsonFlag,
     ScenarioFile,
