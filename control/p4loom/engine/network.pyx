@@ -76,6 +76,7 @@ cdef class Network:
     cdef uint64_t _random_state
     cdef bint _interrupted
     cdef _Node _emitting
+    cdef Frame* _arriving  # until it is released, or goes on as it is
     cdef readonly int64_t lost_packets
 
     def __init__(self, nodes, links, urgent_dscps, overhead_bytes, seed):
@@ -207,10 +208,13 @@ cdef class Network:
     cdef int _handle(self, Event* event) except -1:
         cdef _Node node
         if event.kind == ARRIVAL:
+            self._arriving = <Frame*>event.item
             try:
-                return self._arrive(&self._channels[event.index], <Frame*>event.item)
+                return self._arrive(&self._channels[event.index], self._arriving)
             finally:
-                release(&self._pool, <Frame*>event.item)
+                if self._arriving != NULL:
+                    release(&self._pool, self._arriving)
+                self._arriving = NULL
         if event.kind == CHANNEL_IDLE:
             self._channels[event.index].idle_event_due = False
             node = self._nodes[self._channels[event.index].sender]
@@ -248,7 +252,9 @@ cdef class Network:
             self.lost_packets += 1
             return 0
         self._emitting = node
+        node.switch.lent = NULL if self._arriving == NULL else content(self._arriving)
         node.switch.receive(port, data, length, self._now_ps // 1000, _emit, <void*>self)
+        node.switch.lent = NULL
         return 0
 
     cdef int _enqueue(self, int port, const uint8_t* data, int length) except -1:
@@ -262,7 +268,11 @@ cdef class Network:
         if channel.down:
             self.lost_packets += 1
             return 0
-        cdef Frame* frame = new_frame(&self._pool, data, length)
+        cdef Frame* frame = self._arriving
+        if frame != NULL and data == content(frame) and length == frame.length:
+            frame.next = self._arriving = NULL
+        else:
+            frame = new_frame(&self._pool, data, length)
         cdef int queue = ORDINARY
         if length >= 16 and data[12] == 0x86 and data[13] == 0xDD:
             if self._urgent_dscps >> ((data[14] & 0x0F) << 2 | data[15] >> 6) & 1:

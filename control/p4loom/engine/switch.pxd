@@ -27,6 +27,8 @@ cdef class Switch:
     cdef Emit emit
     cdef void* context
     cdef bint busy
+    # A frame that the caller lets the switch overwrite, and so emit without copying its payload.
+    cdef uint8_t* lent
     cdef int passes
     cdef list deferred
     cdef dict groups, sessions
@@ -47,7 +49,7 @@ cdef class Switch:
     cdef int run_ingress(self, Packet* packet) except -1
     cdef int clone_from_ingress(self, Packet* packet) except -1
     cdef int replicate(self, Packet* packet, bytes replicas) except -1
-    cdef int run_egress(self, Packet* packet, uint64_t port) except -1
+    cdef int run_egress(self, Packet* packet, uint64_t port, bint is_only_copy) except -1
     cdef int defer(self, uint64_t instance_type, Packet* packet, const uint8_t* frame,
                    uint64_t length) except -1
     cdef int run_deferred(self) except -1

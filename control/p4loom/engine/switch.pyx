@@ -212,7 +212,7 @@ cdef class Switch:
         if packet.egress_spec == self.drop_port:
             return 0
         packet.instance_type = NORMAL
-        return self.run_egress(packet, packet.egress_spec)
+        return self.run_egress(packet, packet.egress_spec, True)
 
     cdef int clone_from_ingress(self, Packet* packet) except -1:
         """The clone is the frame as it arrived, so it is parsed afresh."""
@@ -242,10 +242,10 @@ cdef class Switch:
                 copy = self.replica
                 self.duplicate(copy, self.shared, packet)
             copy.egress_rid = pairs[2 * index + 1]
-            self.run_egress(copy, pairs[2 * index])
+            self.run_egress(copy, pairs[2 * index], False)
         return 0
 
-    cdef int run_egress(self, Packet* packet, uint64_t port) except -1:
+    cdef int run_egress(self, Packet* packet, uint64_t port, bint is_only_copy) except -1:
         """Egress follows ingress at once, so the queue between them is always empty."""
         cdef uint64_t length
         if packet.priority >= self.priority_queues:
@@ -264,10 +264,17 @@ cdef class Switch:
             self.defer(EGRESS_CLONE, packet, <uint8_t*>packet.frame, packet.length)
         if packet.egress_spec == self.drop_port:
             return 0
-        length = self.deparse(packet, self.shared, self.output)
+        cdef uint64_t header_bytes = self.deparse(packet, self.shared, self.output)
+        cdef uint8_t* frame = <uint8_t*>packet.frame
+        length = header_bytes + packet.length - packet.parsed
+        if is_only_copy and frame == self.lent and header_bytes == packet.parsed:
+            memcpy(frame, self.output, header_bytes)
+        else:
+            memcpy(self.output + header_bytes, frame + packet.parsed, length - header_bytes)
+            frame = self.output
         if packet.recirculate_list:
-            return self.defer(RECIRCULATED, packet, self.output, length)
-        return self.emit(self.context, port, self.output, min(length, packet.truncate_at))
+            return self.defer(RECIRCULATED, packet, frame, length)
+        return self.emit(self.context, port, frame, min(length, packet.truncate_at))
 
     cdef int defer(self, uint64_t instance_type, Packet* packet, const uint8_t* frame,
                    uint64_t length) except -1:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from llvmlite import ir
 
-from p4loom.engine.codegen.calculations import payload_of, update_checksums
+from p4loom.engine.codegen.calculations import update_checksums
 from p4loom.engine.codegen.controls import ControlEmitter
 from p4loom.engine.codegen.expressions import Scope
 from p4loom.engine.codegen.function import POINTER, WORD, Function, Value, constant
@@ -35,6 +35,7 @@ def generate(program: Program) -> str:
 
 
 def _emit_deparse(function: Function) -> None:
+    """Writes the headers and returns their length. The switch adds the payload."""
     deparser, (output,) = function.program.deparser, function.extra
     for call in deparser["primitives"]:
         call["op"].unsupported("primitive in a deparser")
@@ -56,7 +57,6 @@ def _emit_deparse(function: Function) -> None:
                 append(varbit.content, varbit.length())
             rest = shape.fixed_bytes - shape.prefix_bytes
             append(function.at(place.data, shape.prefix_bytes), constant(rest))
-    append(*payload_of(function))
     function.ir.ret(function.load(position))
 
 
