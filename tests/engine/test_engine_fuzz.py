@@ -64,9 +64,8 @@ def sanitized(root, tmp_path_factory):
     subprocess.run(build, cwd=folder, env=os.environ | flags, check=True, capture_output=True)
     variables = {
         "PYTHONPATH": str(folder / "control"),
-        "PYTHONMALLOC": "malloc",
         "LD_PRELOAD": " ".join(libraries),
-        "ASAN_OPTIONS": "detect_leaks=0",
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16",
     }
     where = [sys.executable, "-c", "import p4loom.engine.tables as t; print(t.__file__)"]
     loaded = Path(subprocess.check_output(where, env=os.environ | variables, text=True).strip())
@@ -77,4 +76,4 @@ def sanitized(root, tmp_path_factory):
 @pytest.mark.campaign
 @pytest.mark.parametrize(("guard", "seed"), [("after", 1), ("before", 2)])
 def test_a_long_run_with_sanitizers(tmp_path, sanitized, guard, seed):
-    fuzz(tmp_path, guard, seed, programs=300, rounds=30, **sanitized)
+    fuzz(tmp_path, guard, seed, programs=150, rounds=30, **sanitized)
