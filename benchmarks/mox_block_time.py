@@ -79,12 +79,17 @@ def fitted_topology(scenario, topology):
 
 
 def workloads(folder):
-    """Granite runs the start of the trace's second half, with the first half as its profile."""
+    """Granite's first half is the profile. Its second half runs in order, and then shuffled."""
     yield "Uniform, 256 experts", {"experts": 256}
     profile, judged = np.split(read_trace(GRANITE).choices(18, 32), 2)
     np.save(folder / "profile.npy", profile)
-    np.save(folder / "judged.npy", judged)
-    yield "Granite 18", {"trace": folder / "judged.npy", "profile": folder / "profile.npy"}
+    for order, tokens in (
+        ("in order", judged),
+        ("mixed", np.random.default_rng(0).permutation(judged)),
+    ):
+        np.save(folder / "judged.npy", tokens)
+        files = {"trace": folder / "judged.npy", "profile": folder / "profile.npy"}
+        yield f"Granite 18, {order}", files
 
 
 def row(scenario, folder):
@@ -105,13 +110,14 @@ def main():
     parser.add_argument("--nodes", type=int, nargs="+", default=[16, 32, 64])
     parser.add_argument("--degree", type=int, default=4)
     parser.add_argument("--tokens-per-node", type=int, default=32)
+    parser.add_argument("--only", default="", help="part of a traffic's name")
     options = parser.parse_args()
     print("Microseconds, and the ratio to MoX\n")
     print("| Nodes | Traffic | MoX | Accelerator sums | Min-hop | Min-hop, fitted | Ideal switch |")
     print("|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as name:
         for traffic, workload in workloads(Path(name)):
-            for nodes in options.nodes:
+            for nodes in options.nodes if options.only in traffic else ():
                 topology = {"kind": "random_regular", "nodes": nodes, "degree": options.degree}
                 size = {"tokens": nodes * options.tokens_per_node, "payload_bytes": 8192}
                 scenario = load(

@@ -70,7 +70,8 @@ def weights(
         Path | None, typer.Option(help="Fit them to a table of counts, layers by experts.")
     ] = None,
     layer: Annotated[
-        str | None, typer.Option(metavar="N|all", help="The profile's layer. Default all.")
+        str | None,
+        typer.Option(metavar="N|all", help="The profile's layer. Default the scenario's, or all."),
     ] = None,
     experts: Experts = None,
     top_k: TopK = None,
@@ -95,6 +96,8 @@ def weights(
     }
     workload |= {"top_k": top_k, "max_depth": max_depth, "placement": _placement(placement)}
     scenario = _scenario(file, settings, workload, {"seed": seed})
+    if layer is not None and not getattr(scenario.workload, "profile", None):
+        raise InputError("it picks a layer of the profile: give --profile or --counts", "--layer")
     with _progress_bar(ROUNDS) as advance:
         found = mox_weights(scenario, counts=bool(counts), on_round=advance)
     found.write(out_file)

@@ -100,7 +100,11 @@ class Moe(Section):
     @field_validator("layers", mode="before")
     @classmethod
     def _one_layer(cls, layers: object) -> object:
-        return [layers] if type(layers) is int else layers
+        if type(layers) is int:
+            return [layers]
+        if layers not in (None, "all") and not (isinstance(layers, list | tuple) and layers):
+            raise ValueError(f"expected `all` or a list of layer numbers, not {layers!r:.60}")
+        return layers
 
     @field_validator("placement", "sources", mode="before")
     @classmethod
