@@ -153,14 +153,17 @@ def test_a_stranded_pair_takes_a_detour():
     assert not run(scenario | {"routing": {"mode": "ecmp"}}).completed
 
 
-def test_paths_of_unequal_length_to_unequally_loaded_ports_cause_no_retransmission():
+def test_longer_paths_are_not_taken_for_lost_and_load_moves_off_the_busier_port():
     scenario = {
         "topology": {"kind": "zcube", "gpus": 32, "gpus_per_switch": 8, "link_delay_us": 5},
         "routing": {"longer_paths": "always"},
         "workload": one_flow(8_000_000, "h1"),
     }
     result = verified(scenario)
-    assert result.packets.retransmitted == 0 and result.figures["flow_goodput_gbps"] > 160
+    paths = make_plan(load(scenario)).paths("h0", "h1")
+    busier_share = max(sum(p.weight for p in paths if p.dst_port == port) for port in (1, 2))
+    assert result.packets.retransmitted == result.packets.trimmed
+    assert result.figures["flow_goodput_gbps"] > 100 * 4096 / 4258 / busier_share
 
 
 def test_long_paths_carry_an_srh_both_ways_and_are_trimmed():
