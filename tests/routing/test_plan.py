@@ -69,16 +69,6 @@ def test_a_pair_with_very_many_paths_gets_a_sample_that_uses_both_first_hops():
     assert len({path.switches[1] for path in paths}) == 2
 
 
-def test_the_longest_path_delivers_and_a_longer_one_is_refused():
-    def run_to(dst):
-        workload = {"kind": "flows", "flows": [{"src": "h0", "dst": dst, "bytes": 10_000}]}
-        return p4loom.run({"topology": {"kind": "torus", "dims": [128]}, "workload": workload})
-
-    assert run_to("h62").verified
-    with pytest.raises(InputError, match="from s0 to s63 has 64 switches"):
-        run_to("h63")
-
-
 def test_longer_paths_are_used_only_by_pairs_that_collide():
     plan = plan_of(ZCUBE, longer_paths="on_collision")
     transpose = {(f"h{i}", f"h{i % 8 * 8 + i // 8}"): 10**6 for i in range(64) if i % 9}

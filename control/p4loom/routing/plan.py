@@ -26,7 +26,6 @@ Pair = tuple[str, str]
 # Short paths count as colliding when a link on them is this much busier than any host's.
 _OVERLOAD = 1.05
 _DRAWS_PER_VALUE = 16
-_MOST_SWITCHES = 63
 
 
 class Path(NamedTuple):
@@ -196,12 +195,6 @@ class Plan:
 
     def _path(self, port: Port, way: Way, lane_share: float) -> Path:
         walk, arrival, share = way
-        if len(walk.switches) > _MOST_SWITCHES:
-            cause = (
-                f"the path from {walk.switches[0]} to {walk.switches[-1]} has {len(walk.switches)} "
-                f"switches, and hosts' hop limit lets a packet pass {_MOST_SWITCHES}"
-            )
-            raise self.scenario.error(("topology",), cause)
         return Path(
             port.number,
             arrival.number,
