@@ -15,6 +15,20 @@ cdef extern from *:
     """
     uint64_t tokens_earned(uint64_t ticks, uint64_t tick_ns, uint64_t rate) noexcept
 
+# LLVM leaves some 128-bit arithmetic to the C compiler's library, which may not be loaded.
+cdef extern from *:
+    """
+    extern __int128 __divti3(__int128, __int128), __modti3(__int128, __int128);
+    extern __int128 __multi3(__int128, __int128);
+    extern unsigned __int128 __udivti3(unsigned __int128, unsigned __int128);
+    extern unsigned __int128 __umodti3(unsigned __int128, unsigned __int128);
+    """
+    void divide "__divti3"()
+    void modulo "__modti3"()
+    void multiply "__multi3"()
+    void divide_unsigned "__udivti3"()
+    void modulo_unsigned "__umodti3"()
+
 cdef enum:
     GREEN = 0
     YELLOW = 1
@@ -175,6 +189,14 @@ def slots():
 
 METER_BYTES = sizeof(Meter)
 CHOICE_BYTES = sizeof(Choice)
+
+LIBRARY_ADDRESSES = {
+    "__divti3": <size_t>&divide,
+    "__modti3": <size_t>&modulo,
+    "__multi3": <size_t>&multiply,
+    "__udivti3": <size_t>&divide_unsigned,
+    "__umodti3": <size_t>&modulo_unsigned,
+}
 
 # By the names that generated code calls them.
 ADDRESSES = {

@@ -84,6 +84,8 @@ def _host() -> tuple[str, str, str]:
     llvm.initialize_native_asmprinter()
     for name, address in (externs.ADDRESSES | tables.ADDRESSES).items():
         llvm.add_symbol(f"p4loom_{name}", address)
+    for name, address in externs.LIBRARY_ADDRESSES.items():
+        llvm.add_symbol(name, address)
     try:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot tell on some systems

@@ -129,15 +129,13 @@ def divide(operator: str, left: Term, right: Term) -> Term:
     function = left.function
     bits, signed = _common(left, right)
     bits += signed  # room for the most negative number over -1
-    # LLVM expands wider divisions itself, but leaves these to a library that may be absent.
-    wide = 192 if 64 < bits <= 128 else bits
     name = ("s" if signed else "u") + ("div" if operator == "/" else "rem")
 
     def emit(width: int) -> Value:
-        divisor = right.low(wide)
+        divisor = right.low(bits)
         by_zero = function.compare(divisor, "==", 0)
-        divisor = function.ir.select(by_zero, constant(1, wide), divisor)
-        result = function.resize(getattr(function.ir, name)(left.low(wide), divisor), width)
+        divisor = function.ir.select(by_zero, constant(1, bits), divisor)
+        result = function.resize(getattr(function.ir, name)(left.low(bits), divisor), width)
         return function.ir.select(by_zero, constant(0, width), result)
 
     return Term(function, bits, signed, emit)
