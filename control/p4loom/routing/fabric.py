@@ -92,5 +92,5 @@ class Fabric:
             return self.members[number][0]
         plane = self.allowed(switch)
         reachable = (plane.distances[plane.index[switch]] < UNREACHABLE).nonzero()[0]
-        names = (plane.switches[index] for index in reachable)
+        names = (plane.switches[int(index)] for index in reachable)
         return next(name for name in names if name not in self.denied_switches)

@@ -74,10 +74,8 @@ def _under_policy(
 ) -> list[tuple[Port, ...]]:
     if switch in plane.denied_switches:
         return usual
-    here, columns = plane.index[switch], [plane.index[target] for target in targets]
-    sources = np.array(
-        [plane.index[edge] for edge in plane.edges if edge not in plane.denied_switches], np.intp
-    )
+    here, columns = plane.index[switch], plane.indexes(targets)
+    sources = plane.indexes(edge for edge in plane.edges if edge not in plane.denied_switches)
     direct = plane.distances[np.ix_(sources, columns)]
     through = plane.distances[sources, here][:, None] + plane.distances[here, columns]
     in_use = ((through == direct) & (direct < UNREACHABLE)).any(axis=0)

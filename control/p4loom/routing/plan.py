@@ -226,7 +226,7 @@ class Plan:
     @cached_property
     def _parallel_links(self) -> set[int]:
         first: dict[Pair, int] = {}
-        parallel = set()
+        parallel: set[int] = set()
         for index, link in enumerate(self.topology.links):
             twin = first.setdefault((min(link.a, link.b), max(link.a, link.b)), index)
             if twin != index:

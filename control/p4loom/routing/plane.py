@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -84,15 +84,19 @@ class Plane:
     @cached_property
     def tiers(self) -> NDArray[np.int16]:
         """Each switch's distance from the nearest one that has hosts."""
-        columns = self.distances[:, [self.index[name] for name in self.edges]]
+        columns = self.distances[:, self.indexes(self.edges)]
         return np.asarray(columns.min(axis=1, initial=UNREACHABLE))
 
     @cached_property
     def diameter(self) -> int:
         """The most links between two switches that have hosts and can reach each other."""
-        edges = np.array([self.index[name] for name in self.edges], np.intp)
+        edges = self.indexes(self.edges)
         among = self.distances[np.ix_(edges, edges)]
         return int(among.max(where=among < UNREACHABLE, initial=0))
+
+    def indexes(self, switches: Iterable[str]) -> NDArray[np.intp]:
+        """Their rows, or columns, in `distances`."""
+        return np.array([self.index[name] for name in switches], np.intp)
 
     def distance(self, a: str, b: str) -> int:
         """Links from `a` to `b`, or UNREACHABLE."""
@@ -105,8 +109,7 @@ class Plane:
     def next_hops(self, switch: str, targets: Sequence[str]) -> list[tuple[Port, ...]]:
         """For each target, the ports of `switch` that are on a shortest way to it."""
         trunks = self.trunks[switch]
-        rows = np.array([self.index[port.peer] for port in trunks], np.intp)
-        columns = [self.index[target] for target in targets]
+        rows, columns = self.indexes(port.peer for port in trunks), self.indexes(targets)
         onward = self.distances[np.ix_(rows, columns)]
         denied = np.array([port.peer in self.denied_switches for port in trunks], bool)
         usable = (onward == self.distances[self.index[switch], columns] - 1) & (
