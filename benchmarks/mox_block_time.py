@@ -1,7 +1,7 @@
 """The MoE block's time in the packet engine: MoX against min-hop routing and an ideal switch.
 
 Every scheme runs the same tokens, hosts and window rule, and every output is checked. Experts take
-no time, so this is the network's part of a block. About five CPU-minutes.
+no time, so this is the network's part of a block. About seven CPU-minutes.
 """
 
 import argparse
