@@ -5,7 +5,7 @@ BIN := .venv/bin
 CYTHON_SOURCES := $(shell find control -name '*.pyx' -o -name '*.pxd')
 STUBBED := $(subst /,.,$(patsubst control/%.pyi,%,$(shell find control -name '*.pyi')))
 
-.PHONY: demo test test-bmv2 test-campaigns lint ext clean
+.PHONY: demo test test-bmv2 test-campaigns lint clean
 
 demo: .venv/built
 	@$(BIN)/python examples/demo.py
@@ -27,9 +27,6 @@ lint: .venv/dev .venv/built
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml $(STUBBED)
 	$(BIN)/lint-imports
 
-ext:
-	flock .venv/ext.lock .venv/bin/python setup.py -q build_ext --inplace
-
 clean:
 	rm -rf .venv build control/*.egg-info
 	find control -name '*.so' -delete
@@ -37,6 +34,7 @@ clean:
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("p4loom needs Python 3.11+")'
 	$(PYTHON) -m venv .venv
+	@echo 'Installing and compiling; the first time takes a few minutes.'
 	$(BIN)/pip install --quiet 'setuptools>=77' 'Cython>=3.0.11'
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	@touch $@ .venv/built

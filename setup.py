@@ -34,6 +34,12 @@ setup(
         ],
         build_dir="build/cython",
         include_path=[str(SOURCE_ROOT)],
-        compiler_directives={"language_level": 3, "cdivision": True},
-    ),
+        compiler_directives={
+            "language_level": 3,
+            "cdivision": True,
+            # Nothing pickles these classes, and stubtest would want what both add in the stubs.
+            "auto_pickle": False,
+            "autotestdict": False,
+        },
+    ),,
 )

@@ -8,7 +8,7 @@ from rich.table import Table
 import p4loom
 
 ROCE = {"transport.kind": "roce", "routing.mode": "ecmp"}
-console = Console(highlight=False)
+console = Console(highlight=False, soft_wrap=True)
 
 
 def verdict(result):
@@ -36,7 +36,7 @@ def dead_switch():
 
 
 def moe_block():
-    result = p4loom.run("mox")
+    result = p4loom.run(p4loom.load("mox", {"workload.tokens": 48}))
     console.print(f"\n[bold]{result.scenario['description']}")
     console.print(
         f" {len(result.hosts)} nodes, {result.packets.sent:,} packets, "

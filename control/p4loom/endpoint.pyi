@@ -1,5 +1,8 @@
+from typing_extensions import disjoint_base
+
 FRAME_LIMIT_BYTES: int
 
+@disjoint_base
 class Endpoint:
     def on_frame(self, port: int, frame: bytes, now_ns: int) -> None: ...
     def next_frame(self, port: int, now_ns: int) -> bytes | None: ...

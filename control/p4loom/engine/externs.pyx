@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """What generated code calls for hashes, meters, random numbers and reports."""
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t

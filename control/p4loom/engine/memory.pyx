@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """Zeroed memory for generated code, which costs nothing until it is touched."""
 
 import os

@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """The v1model packet loop: generated stages, and between them what simple_switch does itself."""
 
 from array import array

@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """Match tables. Every match kind uses tuple space search: one hash table for each distinct mask.
 
 A key is an integer that holds the table's fields side by side. A match is the tuple

@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """Sprays MRC WRITE packets at a set rate, and never learns what became of them."""
 
 from libc.stdint cimport int64_t, uint8_t

@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """A sender's entropy values: which one the next packet takes, and which have failed.
 
 Values are grouped into lanes, one for each port. A port takes the next value of its lane, and no

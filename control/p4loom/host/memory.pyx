@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """What a WRITE reads from and writes to: real buffers, or a pattern that takes no memory."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer

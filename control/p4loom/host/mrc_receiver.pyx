@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """The MRC responder: places packets in any order, and reports them with SACKs and NACKs."""
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t

@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """The MRC requester: sprays, retransmits selectively, and probes the paths that it has left.
 
 A packet is sent again when a NACK names it, when one sent a reordering window later has arrived

@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """A NIC: it checks arriving frames, shares its ports among queue pairs, and keeps their timers.
 
 Each port sends control frames first, then one packet for each queue pair in its line. A queue pair

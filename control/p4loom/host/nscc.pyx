@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """NSCC, Ultra Ethernet's sender-side congestion control, which MRC adopts.
 
     mark   delay       window

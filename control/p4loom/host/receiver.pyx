@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """What all receivers share: placing data in registered memory, and answering.
 
 An answer retraces the path of the packet that drew it. That path has just been seen to work, which

@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """The single-path baseline: RoCEv2 reliable connections, with go-back-N and without PFC.
 
 It has MRC's congestion control and timeout, so that a comparison shows the effect of paths and

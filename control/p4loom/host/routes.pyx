@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """What each entropy value of a queue pair means: the addresses of its path, there and back.
 
 Both ends hold the table, as real NICs both hold the template from entropy value to address. It has

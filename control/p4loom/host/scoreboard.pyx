@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """Which packets are in flight, lost or acknowledged.
 
 Records sit in a ring by sequence number, which grows with the span in flight. Each is also on one

@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """What all senders share: messages, their cutting into packets, and turns at the ports.
 
 Packets have sequence numbers from 0 that never wrap; only the wire has 24-bit PSNs.

@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, autotestdict=False
 """The OCP MRC 1.0 wire format, and the part of RoCEv2 that the baseline uses.
 
     Ethernet | [IPv6 | [SRH]] | IPv6 | UDP | BTH | extension headers | payload | pad | iCRC
