@@ -39,8 +39,9 @@ clean:
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	@touch $@ .venv/built
 
+# By name, which the checkout installed above satisfies, so that nothing is compiled again.
 .venv/dev: .venv/installed
-	$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
+	$(BIN)/pip install --quiet 'p4loom[dev]'
 	@touch $@
 
 .venv/built: .venv/installed $(CYTHON_SOURCES)

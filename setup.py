@@ -23,6 +23,7 @@ class BuildWithReadyScenarios(build_py):
 
 setup(
     cmdclass={"build_py": BuildWithReadyScenarios},
+    options={"build_ext": {"parallel": True}},
     ext_modules=cythonize(
         [
             Extension(
@@ -41,5 +42,5 @@ setup(
             "auto_pickle": False,
             "autotestdict": False,
         },
-    ),,
+    ),
 )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from finsy.proto import p4r
 
-from p4loom.controller.diff import Changes, all_groups, diff, read_entities
+from p4loom.controller.diff import Changes, diff, read_entities
 from p4loom.controller.grpc_client import DEFAULT_TIMEOUT_S, GrpcClient, cookie_of, is_our_cookie
 from p4loom.controller.inventory import Inventory
 from p4loom.controller.reconcile import in_parallel, write_changes
@@ -99,10 +99,6 @@ def apply_deployment(
 
 def load_switch(client: GrpcClient, program: Program, entities: list[p4r.Entity]) -> None:
     """Give a switch the program and these entries, whatever it held."""
-    if client.get_pipeline().p4info.ByteSize():
-        # BMv2 keeps replicating to its old groups under a new pipeline.
-        groups = client.read([all_groups()])
-        client.write([p4r.Update(type=p4r.Update.DELETE, entity=group) for group in groups])
     client.set_pipeline(program)
     client.write(diff(program.schema, read_entities(client, program.schema), entities).updates)
 
