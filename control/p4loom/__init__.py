@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from p4loom.report.stored import read_result as read_result
     from p4loom.report.stored import write_results as write_results
     from p4loom.result import Result as Result
+    from p4loom.routing.mox.study import FittedWeights as FittedWeights
+    from p4loom.routing.mox.study import Routed as Routed
     from p4loom.routing.mox.study import mox_route as mox_route
     from p4loom.routing.mox.study import mox_weights as mox_weights
     from p4loom.routing.overview import Overview as Overview
@@ -65,7 +67,7 @@ _EXPORTS = {
     "probing": ("probe",),
     "report.stored": ("read_result", "write_results"),
     "result": ("Result",),
-    "routing.mox.study": ("mox_route", "mox_weights"),
+    "routing.mox.study": ("FittedWeights", "Routed", "mox_route", "mox_weights"),
     "routing.overview": ("Overview", "overviews"),
     "routing.plan": ("Plan", "make_plan"),
     "runner": ("run",),

@@ -13,6 +13,7 @@ import grpc
 from finsy.proto import U128, p4r, p4r_grpc, rpc_status
 
 from p4loom.controller.describe import write_failure
+from p4loom.controller.diff import all_groups
 from p4loom.controller.stream import Stream
 from p4loom.errors import RunError
 from p4loom.pipeline.program import Program
@@ -203,9 +204,8 @@ class GrpcClient:
     def _delete_multicast_groups(self) -> None:
         """BMv2 keeps their replicas across a load, and adds them to a new group of that number."""
         if self.get_pipeline().HasField("p4info"):
-            every = p4r.Entity()
-            every.packet_replication_engine_entry.multicast_group_entry.SetInParent()
-            self.write([p4r.Update(type=p4r.Update.DELETE, entity=e) for e in self.read([every])])
+            groups = self.read([all_groups()])
+            self.write([p4r.Update(type=p4r.Update.DELETE, entity=group) for group in groups])
 
     def _primary_stream(self) -> Stream:
         self.become_primary()
