@@ -23,6 +23,8 @@ CLOS = "topology: {kind: multiplane, planes: 1, leaves: 2, spines: 2, hosts_per_
         ("", "it is empty"),
         ("topology: {kind: multiplane\nrouting: {}", "line 2, column 8: not valid YAML"),
         (CLOS + "seed: 1\nseed: 2", 'line 3, column 1: not valid YAML: found duplicate key "seed"'),
+        ("topology:\n\tkind: torus", "line 2 is indented with a tab"),
+        ("topology:\n  kind:\xa0torus\n  dims: [4]", "line 2 has a no-break space"),
         (CLOS + "version: 2", "line 2, version: expected 1, not 2"),
         (CLOS + "routing: {mode: spray}", "routing.mode: expected 'srv6', 'ecmp' or 'structured_ev'"),
         (CLOS + "routing:\n  deny:\n  - p0-spine0\n  - p0-spin1", "line 5, routing.deny[1]: unknown node 'p0-spin1'; did you mean 'p0-spine1'?"),

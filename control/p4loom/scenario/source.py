@@ -33,7 +33,7 @@ def parse_yaml(text: str, file: Path | str | None) -> Any:
     except MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else None
-        raise InputError(f"not valid YAML: {error.problem}", file, place) from None
+        raise InputError(f"not valid YAML: {error.problem}{_hint(text)}", file, place) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", file) from None
 
@@ -55,6 +55,16 @@ def _refuse_runaway_aliases(text: str, file: Path | str | None) -> None:
         return sizes[id(node)]
 
     size_of(YAML(typ="safe", pure=True).compose(text))
+
+
+def _hint(text: str) -> str:
+    """Blanks that look like spaces are a cause that YAML's own message does not show."""
+    for number, line in enumerate(text.split("\n"), start=1):
+        if "\N{NO-BREAK SPACE}" in line:
+            return f"; line {number} has a no-break space, which YAML does not take for a space"
+        if line.lstrip(" ").startswith("\t"):
+            return f"; line {number} is indented with a tab, and YAML needs spaces"
+    return ""
 
 
 @dataclass(frozen=True)
