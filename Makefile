@@ -37,13 +37,14 @@ clean:
 	@echo 'Installing and compiling; the first time takes a few minutes.'
 	$(BIN)/pip install --quiet 'setuptools>=77' 'Cython>=3.0.11'
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
-	@touch $@ .venv/built
+	@touch $@
 
 # By name, which the checkout installed above satisfies, so that nothing is compiled again.
 .venv/dev: .venv/installed
 	$(BIN)/pip install --quiet 'p4loom[dev]'
 	@touch $@
 
+# Installing has compiled everything that was there then.
 .venv/built: .venv/installed $(CYTHON_SOURCES)
-	$(BIN)/python setup.py --quiet build_ext --inplace
+	@[ -z "$$(find $(CYTHON_SOURCES) -newer $<)" ] || $(BIN)/python setup.py -q build_ext --inplace
 	@touch $@
