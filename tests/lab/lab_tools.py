@@ -3,19 +3,9 @@
 import contextlib
 import os
 import sys
-import time
 from pathlib import Path
 
 P4LOOM = [sys.executable, "-m", "p4loom"]
-
-
-def wait_for(condition, patience_s=60):
-    """The condition's first true value."""
-    deadline = time.monotonic() + patience_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
-    return value
 
 
 def processes_of(labs):

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from lab_tools import P4LOOM, wait_for
+from lab_tools import P4LOOM
 
 from p4loom.backends.wallclock_lab import open_lab
 from p4loom.controller.grpc_client import GrpcClient
@@ -25,6 +25,7 @@ from p4loom.pipeline.fabric import fabric_deployment
 from p4loom.routing.plan import make_plan
 from p4loom.runner import run
 from p4loom.scenario.loading import load
+from waiting import wait_for
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCENARIO = EXAMPLES / "lab.yaml"

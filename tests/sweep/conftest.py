@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -15,18 +14,6 @@ def pair(tmp_path, monkeypatch):
     (tmp_path / "pair.yaml").write_text(
         "topology: {kind: file, path: pair.dot}\nworkload: {kind: permutation, bytes: 10000}\n"
     )
-
-
-@pytest.fixture
-def wait_for():
-    def wait(condition):
-        deadline = time.monotonic() + 120
-        while not (found := condition()):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-        return found
-
-    return wait
 
 
 @pytest.fixture

@@ -73,7 +73,7 @@ def test_a_point_is_known_by_what_it_runs_and_not_by_where_it_is(tmp_path):
         ("--seeds 0-60000 --vary routing.evs=1,2", "the sweep has 120,002 points"),
         ("missing.yaml", "missing.yaml: cannot read it"),
         ("zcube-vs-roft", "give it alone"),
-        ("--jobs 2 --dask tcp://127.0.0.1:1", "does not go with Dask"),
+        ("--jobs 2 --dask inproc://none", "does not go with Dask"),
     ],
 )
 def test_a_mistake_stops_it_before_anything_is_written(cli, options, message):

@@ -10,12 +10,13 @@ import pytest
 
 import p4loom
 from p4loom.sweep import cluster
+from waiting import wait_for
 
 distributed = pytest.importorskip("distributed")
 
 
 @pytest.fixture
-def dask(start, wait_for, tmp_path):
+def dask(start, tmp_path):
     """The scheduler's address, the workers' processes, and the scheduler's."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     loopback = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
@@ -53,7 +54,7 @@ def test_a_cluster_gives_what_a_local_run_gives_without_a_shared_disk(dask, monk
 
 
 @pytest.mark.campaign
-def test_ctrl_c_ends_the_runs_on_the_cluster_and_leaves_the_cluster(dask, start, wait_for):
+def test_ctrl_c_ends_the_runs_on_the_cluster_and_leaves_the_cluster(dask, start):
     address, workers, _ = dask
     endless = ["--set=workload.bytes=1000000000000", "--seeds=0-3"]
     process = start("p4loom", "sweep", "pair.yaml", *endless, "--dask", address)
@@ -66,7 +67,7 @@ def test_ctrl_c_ends_the_runs_on_the_cluster_and_leaves_the_cluster(dask, start,
 
 
 @pytest.mark.campaign
-def test_a_scheduler_that_dies_leaves_a_sweep_to_resume(dask, start, wait_for):
+def test_a_scheduler_that_dies_leaves_a_sweep_to_resume(dask, start):
     address, _, scheduler = dask
     vary = "--vary=workload.bytes=1000,1000000000000"
     process = start("p4loom", "sweep", "pair.yaml", vary, "--dask", address)

@@ -12,6 +12,7 @@ from p4loom.sweep.comparison import sweep_html
 from p4loom.sweep.summary import comparison_table
 from p4loom.sweep.table import Row, SweepResult
 from p4loom.sweep.worker import Worker
+from waiting import wait_for
 
 ENDLESS_BYTES = 10**12
 MIXED = """
@@ -81,7 +82,7 @@ def test_a_folder_of_other_things_is_refused(cli):
     assert finished.status == 2 and "already exists" in finished.err
 
 
-def test_ctrl_c_ends_the_workers_and_keeps_what_finished(start, wait_for, no_plots):
+def test_ctrl_c_ends_the_workers_and_keeps_what_finished(start, no_plots):
     vary = f"--vary=workload.bytes=1000,{ENDLESS_BYTES}"
     process = start("p4loom", "sweep", "pair.yaml", vary, "--out=out", "--jobs=1")
     wait_for(saved)
@@ -96,7 +97,7 @@ def test_ctrl_c_ends_the_workers_and_keeps_what_finished(start, wait_for, no_plo
 
 
 @pytest.mark.campaign
-def test_no_worker_outlives_a_sweep_that_is_killed(start, wait_for):
+def test_no_worker_outlives_a_sweep_that_is_killed(start):
     vary = f"--vary=workload.bytes=1000,{ENDLESS_BYTES}"
     process = start("p4loom", "sweep", "pair.yaml", vary, "--out=out", "--jobs=1")
     wait_for(saved)

@@ -14,6 +14,9 @@ from pydantic import (
     model_validator,
 )
 
+# v1model numbers ports in nine bits, and 510 and 511 are the CPU and drop ports.
+HIGHEST_V1MODEL_PORT = 509
+
 
 class Section(BaseModel):
     """Immutable, and strict about keys, so that a misspelt one is never ignored."""

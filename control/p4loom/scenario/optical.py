@@ -6,15 +6,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, Strict, model_validator
 
-from p4loom.scenario.base import Name, Section
+from p4loom.scenario.base import HIGHEST_V1MODEL_PORT, Name, Section
 
 Algorithm = Literal["ring", "lumorph2", "lumorph4"]
 """The all-reduce schedules that run over circuits."""
 
 LARGEST_BYTES = 2**50
 
-# v1model numbers ports in nine bits; 0 is left unused, and 510 and 511 are the CPU and drop ports.
-_PORTS_PER_SWITCH = 509
 _DEFAULT_TENANT_GPUS = (6, 8)
 
 
@@ -56,16 +54,16 @@ class Lumorph(Section):
         if self.wafers == 1:
             return 0
         if self.fibres_per_wafer is None:
-            spare_ports = _PORTS_PER_SWITCH - self.tiles_per_wafer
+            spare_ports = HIGHEST_V1MODEL_PORT - self.tiles_per_wafer
             return min(self.tiles_per_wafer, spare_ports // (self.wafers - 1))
         return self.fibres_per_wafer // (self.wafers - 1)
 
     @model_validator(mode="after")
     def _fits_a_switch(self) -> Self:
-        if self.tiles_per_wafer + (self.fibres_per_wafer or 0) > _PORTS_PER_SWITCH:
+        if self.tiles_per_wafer + (self.fibres_per_wafer or 0) > HIGHEST_V1MODEL_PORT:
             raise ValueError(
                 f"{self.tiles_per_wafer} tiles and {self.fibres_per_wafer} fibres on a wafer are "
-                f"more than the {_PORTS_PER_SWITCH} ports of a v1model switch"
+                f"more than the {HIGHEST_V1MODEL_PORT} ports of a v1model switch"
             )
         return self
 

@@ -7,12 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import count
 
+from p4loom.scenario.base import HIGHEST_V1MODEL_PORT
 from p4loom.topology.formats.draft import Draft
 from p4loom.topology.formats.quantities import squashed
 
 MAX_PORT = 65_535
-# A name's own number is used only if a v1model switch could have such a port.
-_HIGHEST_NUMBER_FROM_NAME = 509
 
 _PORT_KEYS = (
     ("sourceport", "targetport"),
@@ -68,7 +67,7 @@ def _numbers_of(ports: list[str]) -> list[int]:
     numbers = {port: int(port) for port in ports if port.isdecimal()}
     named = {port: number_in(port) or 0 for port in ports if port and port not in numbers}
     is_distinct = len({*named.values(), *numbers.values()}) == len(named) + len(numbers)
-    if is_distinct and all(0 < each <= _HIGHEST_NUMBER_FROM_NAME for each in named.values()):
+    if is_distinct and all(0 < each <= HIGHEST_V1MODEL_PORT for each in named.values()):
         numbers |= named
     else:
         numbers |= zip(sorted(named, key=natural_key), _free(numbers), strict=False)
