@@ -68,7 +68,7 @@ def test_a_hosts_file_has_its_entropy_values_and_usid_paths(cli, scenario, tmp_p
 def test_one_switch_only_and_nothing_is_overwritten_unasked(cli, scenario, tmp_path):
     arguments = ("compile", scenario, "--out", tmp_path / "out", "--switch")
     assert "unknown switch 'p0-leaf7'" in cli(*arguments, "p0-leaf7").err
-    assert cli(*arguments, "p0-leaf1").status == 0
+    assert " entries for 1 switch, and " in cli(*arguments, "p0-leaf1").out
     assert [path.name for path in (tmp_path / "out").glob("[ph]*.json")] == ["p0-leaf1.json"]
     assert "--force" in cli(*arguments, "p0-leaf0").err
     assert cli(*arguments, "p0-leaf0", "--force").status == 0

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _PHASES = {"inserts": ("+", "green"), "modifies": ("~", "yellow"), "deletes": ("-", "red")}
+_SINGULAR = {"inserts": "insert", "modifies": "modify", "deletes": "delete"}
 
 
 @app.command()
@@ -77,6 +78,8 @@ def _as_data(applied: Applied, dry_run: bool) -> dict[str, Any]:
 
 
 def _show(applied: Applied, dry_run: bool) -> None:
+    from p4loom.report.wording import count
+
     totals: Counter[str] = Counter()
     changed = {name: changes for name, changes in applied.changes.items() if changes}
     for name, changes in changed.items():
@@ -91,9 +94,11 @@ def _show(applied: Applied, dry_run: bool) -> None:
                 out.print(f"  {sign} {line}", style=colour, markup=False, emoji=False)
     if applied.hosts_updated:
         out.print("hosts: the new routing policy")
+    switches = count(len(applied.changes), "switch", "switches")
     if not changed:
-        out.print(f"Nothing to write: {len(applied.changes):,} switches already match.")
+        match = "matches" if len(applied.changes) == 1 else "match"
+        out.print(f"Nothing to write: {switches} already {match}.")
         return
-    counts = ", ".join(f"{totals[phase]:,} {phase}" for phase in _PHASES)
+    counts = ", ".join(count(totals[phase], _SINGULAR[phase], phase) for phase in _PHASES)
     verb = "Would write" if dry_run else "Wrote"
-    out.print(f"{verb} {counts} to {len(changed):,} of {len(applied.changes):,} switches.")
+    out.print(f"{verb} {counts} to {len(changed):,} of {switches}.")

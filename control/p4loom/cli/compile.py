@@ -30,6 +30,7 @@ def compile_policy(
     from p4loom.compiler.compiled import compile
     from p4loom.compiler.output import write_folder
     from p4loom.files import refuse_overwrite
+    from p4loom.report.wording import count
     from p4loom.scenario.loading import load, parse_overrides
 
     refuse_overwrite(folder, force)
@@ -37,10 +38,11 @@ def compile_policy(
     write_folder(compiled, folder, force)
     for text in compiled.notes:
         note(text)
-    entries = sum(map(len, compiled.entries.values()))
+    entries = count(sum(map(len, compiled.entries.values())), "entry", "entries")
+    switches = count(len(compiled.entries), "switch", "switches")
+    hosts = count(len(compiled.hosts), "host")
     lines = [
-        f"Wrote {entries:,} entries for {len(compiled.entries):,} switches, and the paths of "
-        f"{len(compiled.hosts):,} hosts, to {folder}",
+        f"Wrote {entries} for {switches}, and the paths of {hosts}, to {folder}",
         f"Proved: {compiled.proof}",
     ]
     if compiled.launch and compiled.launch.switches:

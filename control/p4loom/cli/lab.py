@@ -213,6 +213,7 @@ def _take_lab_option(name: str, command: list[str]) -> tuple[str, list[str]]:
 
 def _report(lab: Lab, as_json: bool) -> None:
     from p4loom.lab.health import HEALTHY
+    from p4loom.report.wording import count
 
     switches, faults, hosts = lab.health(), lab.faults.active(), list(lab.topology.hosts)
     backend = lab.fabric.blueprint.switch
@@ -222,8 +223,9 @@ def _report(lab: Lab, as_json: bool) -> None:
         print_json({**about, "switches": by_name, "faults": faults})
     else:
         mbps = max(link.gbps for link in lab.topology.links) * 1000 / lab.stretch
+        running = count(len(switches), f"{backend} switch", f"{backend} switches")
         out.print(
-            f"Lab {lab.name}: {len(switches)} {backend} switches and {len(hosts)} hosts. Links "
+            f"Lab {lab.name}: {running} and {count(len(hosts), 'host')}. Links "
             f"run {lab.stretch:,.0f} times slower than nominal, at up to {mbps:,.3g} Mb/s."
         )
         rows = [(s.name, s.address, s.device_id, s.pid or "", s.health) for s in switches]

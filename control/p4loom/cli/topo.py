@@ -111,6 +111,7 @@ def export(
 ) -> None:
     """Write a fabric for other tools. Reading the file gives the same fabric back."""
     from p4loom.files import refuse_overwrite, write_atomically
+    from p4loom.report.wording import count
     from p4loom.topology.formats.registry import WRITERS, format_of
 
     name = file_format.value if file_format else format_of(path or Path())
@@ -126,8 +127,9 @@ def export(
         raise InputError(error.cause, file) from None
     if path:
         write_atomically(path, text)
-        counts = f"{len(topology.hosts):,} hosts, {len(topology.switches):,} switches"
-        out.print(f"Wrote {counts} and {len(topology.links):,} links to {path}", markup=False)
+        hosts, links = count(len(topology.hosts), "host"), count(len(topology.links), "link")
+        switches = count(len(topology.switches), "switch", "switches")
+        out.print(f"Wrote {hosts}, {switches} and {links} to {path}", markup=False)
     else:
         sys.stdout.buffer.write(text.encode())  # UTF-8 like the file, whatever the locale
 

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from p4loom.cli.common import out
+from p4loom.report.wording import count
 
 if TYPE_CHECKING:
     from p4loom.routing.overview import Overview
@@ -74,8 +75,8 @@ def print_verdict(verdict: Verdict) -> None:
     planned = verdict.confirmed + len(verdict.unchecked)
     planned += sum(len(finding.planned) for finding in verdict.findings)
     parts = [f"{verdict.confirmed:,} of {planned:,} planned cables confirmed"]
-    if count := len(verdict.findings):
-        parts.append(f"{count:,} mistake{'s' * (count > 1)}")
+    if verdict.findings:
+        parts.append(count(len(verdict.findings), "mistake"))
     if verdict.unchecked:
         parts.append(f"{len(verdict.unchecked):,} not checked, as nothing listened at their ends")
     out.print("; ".join(parts), style="green" if verdict.ok else "red")
