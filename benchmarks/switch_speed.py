@@ -7,6 +7,7 @@ Markdown table. Exits 1 if their outputs differ, or the engine is under 50 times
 """
 
 import contextlib
+import ctypes
 import json
 import os
 import random
@@ -34,7 +35,7 @@ CLOS = {"kind": "multiplane", "planes": 1, "leaves": 32, "spines": 32, "hosts_pe
 LEAF = "p0-leaf0"
 CASES = [("srv6", 4096), ("srv6", 64), ("ecmp", 4096), ("ecmp", 64)]
 DISTINCT_FRAMES = 1024
-PROCESS_LAPS, ENGINE_LAPS, REPEATS = 10, 1000, 3
+PROCESS_LAPS, ENGINE_LAPS, REPEATS = 30, 1000, 3
 WINDOW = 32  # frames in flight; BMv2's queues hold 64
 GOAL = 50
 NANOMSG_HEADER = struct.Struct("<iii")
@@ -110,28 +111,39 @@ def switch_process(command, program, updates):
 
 
 def cpu_s_of(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """Of all the process's threads, to the nanosecond."""
+    clock = ctypes.c_int()
+    if failure := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(failure, os.strerror(failure))
+    return time.clock_gettime(clock.value)
 
 
-def time_process(command, program, updates, arrivals):
-    """CPU-seconds a packet in all of the switch's threads, and the outputs of the first lap."""
-    with switch_process(command, program, updates) as (pid, packets):
+def lap(packets, arrivals):
+    outputs = []
+    for start in range(0, len(arrivals), WINDOW):
+        for port, frame in (batch := arrivals[start : start + WINDOW]):
+            packets.send(NANOMSG_HEADER.pack(3, port, len(frame)) + frame)
+        for message in [packets.recv() for _ in batch]:
+            port = NANOMSG_HEADER.unpack_from(message)[1]
+            outputs.append((port, message[NANOMSG_HEADER.size :]))
+    return sorted(outputs)
 
-        def lap():
-            outputs = []
-            for start in range(0, len(arrivals), WINDOW):
-                for port, frame in (batch := arrivals[start : start + WINDOW]):
-                    packets.send(NANOMSG_HEADER.pack(3, port, len(frame)) + frame)
-                for message in [packets.recv() for _ in batch]:
-                    port = NANOMSG_HEADER.unpack_from(message)[1]
-                    outputs.append((port, message[NANOMSG_HEADER.size :]))
-            return sorted(outputs)
 
-        outputs, began = lap(), cpu_s_of(pid)
+def time_processes(switches, arrivals):
+    """For each switch, its CPU-seconds a packet, and the outputs of its first lap.
+
+    They take laps in turn, so that a change in the machine's speed is not read as a difference.
+    """
+    with contextlib.ExitStack() as stack:
+        running = [stack.enter_context(switch_process(*switch)) for switch in switches]
+        outputs = [lap(packets, arrivals) for _, packets in running]
+        spent_s = [0.0] * len(running)
         for _ in range(PROCESS_LAPS):
-            lap()
-        return (cpu_s_of(pid) - began) / (PROCESS_LAPS * len(arrivals)), outputs
+            for index, (pid, packets) in enumerate(running):
+                began = cpu_s_of(pid)
+                lap(packets, arrivals)
+                spent_s[index] += cpu_s_of(pid) - began
+    return [each / (PROCESS_LAPS * len(arrivals)) for each in spent_s], outputs
 
 
 def measure(bmv2, mode, payload_bytes):
@@ -139,13 +151,16 @@ def measure(bmv2, mode, payload_bytes):
     plan = make_plan(p4loom.load({"topology": CLOS, "routing": {"mode": mode}}))
     deployment = fabric_deployment(plan)
     program, arrivals = deployment.program, arrivals_for(plan, payload_bytes)
-    work = program, program.updates(deployment.entries(LEAF, Target())), arrivals
+    updates = program.updates(deployment.entries(LEAF, Target()))
+    switches = [
+        ([bmv2], program, updates),
+        ([bmv2], without_pipeline(program), []),
+        ([sys.executable, "-m", "p4loom", "switch"], program, updates),
+    ]
     samples, same = [], True
     for _ in range(REPEATS):
-        engine_s, expected = time_engine(*work)
-        bmv2_s, from_bmv2 = time_process([bmv2], *work)
-        io_s, _ = time_process([bmv2], without_pipeline(program), [], arrivals)
-        process_s, from_process = time_process([sys.executable, "-m", "p4loom", "switch"], *work)
+        engine_s, expected = time_engine(program, updates, arrivals)
+        (bmv2_s, io_s, process_s), (from_bmv2, _, from_process) = time_processes(switches, arrivals)
         same &= expected == from_bmv2 == from_process
         samples.append((engine_s, bmv2_s, bmv2_s - io_s, process_s))
     engine_s, bmv2_s, pipeline_s, process_s = map(statistics.median, zip(*samples, strict=True))

@@ -205,5 +205,7 @@ def record(name):
 
 
 if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= set(CASES):
+        sys.exit(f"usage: differential.py [PROGRAM ...], of {', '.join(CASES)}")
     agreed = [record(name) for name in sys.argv[1:] or CASES]
     sys.exit(not all(agreed))
