@@ -89,11 +89,11 @@ cdef inline bint has_value(MaskSet* masks, Row* row, const uint64_t* key, uint64
     return not difference
 
 
-cdef inline Row* search(Index* index, const uint64_t* key) noexcept:
+cdef inline Row* search(Index* index, const uint64_t* key, uint64_t words, bint ranged) noexcept:
     cdef Row* best = NULL
     cdef Row* row
     cdef MaskSet* masks
-    cdef uint64_t words = index.words, rank = 0, position
+    cdef uint64_t rank = 0, position
     for position in range(index.set_count):
         masks = index.sets[position]
         if masks.top_rank < rank:
@@ -101,14 +101,13 @@ cdef inline Row* search(Index* index, const uint64_t* key) noexcept:
         row = bucket_of(masks, key, words)[0]
         while row:
             if has_value(masks, row, key, words) and row.rank > rank:
-                if not index.range_count or within_ranges(index, row, key):
+                if not ranged or within_ranges(index, row, key):
                     best, rank = row, row.rank
             row = row.next
     return best
 
 
-cdef Choice* look_up(Shared* shared, Index* index, const uint64_t* key, uint64_t length) noexcept:
-    cdef Row* best = search(index, key)
+cdef inline Choice* take(Shared* shared, Index* index, Row* best, uint64_t length) noexcept:
     shared.hit = best != NULL
     if not best:
         return index.default
@@ -118,6 +117,23 @@ cdef Choice* look_up(Shared* shared, Index* index, const uint64_t* key, uint64_t
     if best.meter:
         shared.color = execute_meter(shared, best.meter, length if index.meters_bytes else 1)
     return best.choice
+
+
+cdef Choice* look_up(Shared* shared, Index* index, const uint64_t* key, uint64_t length) noexcept:
+    return take(shared, index, search(index, key, index.words, index.range_count != 0), length)
+
+
+# For short keys without ranges, which are most: with the size fixed, C drops the loops over words.
+cdef Choice* look_up_1(Shared* shared, Index* index, const uint64_t* key, uint64_t length) noexcept:
+    return take(shared, index, search(index, key, 1, False), length)
+
+
+cdef Choice* look_up_2(Shared* shared, Index* index, const uint64_t* key, uint64_t length) noexcept:
+    return take(shared, index, search(index, key, 2, False), length)
+
+
+cdef Choice* look_up_3(Shared* shared, Index* index, const uint64_t* key, uint64_t length) noexcept:
+    return take(shared, index, search(index, key, 3, False), length)
 
 
 cdef Choice* choose_member(Choice* group, uint64_t hashed) noexcept:
@@ -132,6 +148,9 @@ cdef uint64_t trace_lookup(Shared* shared, Index* index, Choice* choice, uint64_
 
 ADDRESSES = {
     "look_up": <size_t>&look_up,
+    "look_up_1": <size_t>&look_up_1,
+    "look_up_2": <size_t>&look_up_2,
+    "look_up_3": <size_t>&look_up_3,
     "choose_member": <size_t>&choose_member,
     "trace_lookup": <size_t>&trace_lookup,
 }

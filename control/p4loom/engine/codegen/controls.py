@@ -13,7 +13,7 @@ from p4loom.engine.document import Node
 from p4loom.engine.externs import CHOICE_BYTES
 from p4loom.engine.layout import SHARED_SLOTS, WORD_BYTES
 from p4loom.engine.matching import Action, TableType
-from p4loom.engine.tables import GROUP
+from p4loom.engine.tables import ADDRESSES, GROUP
 
 
 class ControlEmitter:
@@ -111,7 +111,10 @@ class ControlEmitter:
             function.at(shared, WORD_BYTES * (len(SHARED_SLOTS) + table.number))
         )
         length = function.get("counted_length")
-        choice = function.call("look_up", shared, index, self._key(table), length, result=POINTER)
+        search = f"look_up_{table.words}"
+        if table.range_masks or search not in ADDRESSES:
+            search = "look_up"
+        choice = function.call(search, shared, index, self._key(table), length, result=POINTER)
         hit = function.compare(function.get("hit"), "!=", 0)
         if table.meter:
             with function.when(hit):
