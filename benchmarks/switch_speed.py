@@ -11,6 +11,7 @@ import ctypes
 import json
 import os
 import random
+import socket
 import statistics
 import struct
 import subprocess
@@ -21,7 +22,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import finsy as fy
-import pynng
 from finsy.proto import p4i
 
 import p4loom
@@ -39,6 +39,7 @@ PROCESS_LAPS, ENGINE_LAPS, REPEATS = 30, 1000, 3
 WINDOW = 32  # frames in flight; BMv2's queues hold 64
 GOAL = 50
 NANOMSG_HEADER = struct.Struct("<iii")
+PAIR_GREETING, IPC_HEADER = b"\0SP\0\0\x10\0\0", struct.Struct("!BQ")
 
 
 def ipv6(next_header, source, destination, payload):
@@ -91,6 +92,18 @@ def time_engine(program, updates, arrivals):
 
 
 @contextlib.contextmanager
+def nanomsg_stream(path):
+    """A plain socket, because over millions of frames NNG 1.11 can stall, and then never closes."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(30)
+        connection.connect(path)
+        connection.sendall(PAIR_GREETING)
+        with connection.makefile("rwb") as stream:
+            assert stream.read(len(PAIR_GREETING)) == PAIR_GREETING
+            yield stream
+
+
+@contextlib.contextmanager
 def switch_process(command, program, updates):
     """Its process id and its nanomsg socket. The namespace hides BMv2's Thrift port."""
     flags = "--no-p4 --device-id 1 --packet-in ipc://packets --notifications-addr ipc://notes"
@@ -102,8 +115,7 @@ def switch_process(command, program, updates):
             with GrpcClient(LEAF, f"unix:{folder}/grpc") as client:
                 client.set_pipeline(program)
                 client.write(updates)
-            with pynng.Pair0(recv_timeout=30_000, recv_buffer_size=WINDOW) as packets:
-                packets.dial(f"ipc://{folder}/packets", block=True)
+            with nanomsg_stream(f"{folder}/packets") as packets:
                 yield process.pid, packets
         finally:
             process.kill()
@@ -122,8 +134,11 @@ def lap(packets, arrivals):
     outputs = []
     for start in range(0, len(arrivals), WINDOW):
         for port, frame in (batch := arrivals[start : start + WINDOW]):
-            packets.send(NANOMSG_HEADER.pack(3, port, len(frame)) + frame)
-        for message in [packets.recv() for _ in batch]:
+            message = NANOMSG_HEADER.pack(3, port, len(frame)) + frame
+            packets.write(IPC_HEADER.pack(1, len(message)) + message)
+        packets.flush()
+        for _ in batch:
+            message = packets.read(IPC_HEADER.unpack(packets.read(IPC_HEADER.size))[1])
             port = NANOMSG_HEADER.unpack_from(message)[1]
             outputs.append((port, message[NANOMSG_HEADER.size :]))
     return sorted(outputs)
