@@ -13,7 +13,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from p4loom.endpoint cimport MAX_FRAME_BYTES, Endpoint
-from p4loom.engine.events cimport Event, Events, pop, push
+from p4loom.engine.events cimport Event, Events, discard, pop, push, push_after
 from p4loom.engine.frames cimport (
     Frame, Pool, content, new_frame, prefetch, prefetch_headers, release, release_all
 )
@@ -109,7 +109,7 @@ cdef class Network:
 
     def __dealloc__(self):
         release_all(&self._pool)
-        free(self._events.heap)
+        discard(&self._events)
         free(self._channels)
 
     @property
@@ -186,7 +186,7 @@ cdef class Network:
         while self._events.count and self._events.heap[0].time_ps < until_ps:
             event = pop(&self._events)
             self._now_ps = event.time_ps
-            if self._events.count and self._events.heap[0].kind == ARRIVAL:
+            if self._events.count and self._events.heap[0].item != NULL:
                 prefetch(&self._channels[self._events.heap[0].index])
                 prefetch_headers(<Frame*>self._events.heap[0].item)
             self._handle(&event)
@@ -328,16 +328,20 @@ cdef class Network:
     cdef int _send(self, int index, Frame* frame) except -1:
         cdef Channel* channel = &self._channels[index]
         cdef int wire_bytes = frame.length + self._overhead_bytes
+        cdef int64_t sending_ps = <int64_t>(wire_bytes * channel.ps_per_byte + 0.5)
         frame.cuts = channel.cuts
         channel.sent_bytes += wire_bytes
-        channel.busy_until_ps = self._now_ps + <int64_t>(wire_bytes * channel.ps_per_byte + 0.5)
-        return push(&self._events, channel.busy_until_ps + channel.delay_ps, ARRIVAL, index, frame)
+        channel.busy_until_ps = self._now_ps + sending_ps
+        return push_after(
+            &self._events, self._now_ps, sending_ps + channel.delay_ps, ARRIVAL, index, frame
+        )
 
     cdef int _call_when_idle(self, int index) except -1:
         cdef Channel* channel = &self._channels[index]
         if not channel.idle_event_due:
             channel.idle_event_due = True
-            push(&self._events, channel.busy_until_ps, CHANNEL_IDLE, index, NULL)
+            # The frame that will probably go then, which is only prefetched.
+            push(&self._events, channel.busy_until_ps, CHANNEL_IDLE, index, channel.first[ORDINARY])
         return 0
 
     cdef int _flush(self, Channel* channel) noexcept:
