@@ -3,7 +3,8 @@
     python benchmarks/switch_speed.py [PATH_TO_SIMPLE_SWITCH_GRPC]
 
 Both get the compiler's entries for one leaf of a 1,024-host Clos, and the same frames. Prints a
-Markdown table. Exits 1 if their outputs differ, or the engine is under 50 times as fast.
+Markdown table. Exits 1 if their outputs differ, or the engine is under 50 times as fast as BMv2
+less its packet I/O.
 """
 
 import contextlib
